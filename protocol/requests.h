@@ -1,0 +1,36 @@
+/* What a client asks the daemon.
+ *
+ * On its connection a client sends {protocol, definitions: [manifest]} and gets {timeout, lanes,
+ * shared_bytes} or {error}. After that it sends only empty maps, each with a socket of its own for
+ * one request and its reply. So threads share no stream, and closing that socket withdraws the
+ * request.
+ *
+ * {call: "bind", op, variant, again, from_user}
+ *     Readies this connection's worker for the op. `variant` is a name, or nil for the first. A
+ *     combination or shape that the version lacks stands for the first's, in the modes that the
+ *     name has. `again` is for an op that is bound already, and `from_user` keeps it from falling
+ *     back to a bundled op.
+ *  -> {plugin, version, bundled, schema, worker, entries: [{variant, entry}]}
+ *     with the worker's door and pidfd as fds
+ * {call: "stop", worker, reason}           -> {cause, stopped}, once that worker is dead
+ * {call: "status" | "list" | "stats"}      -> {json}
+ * {call: "describe", op}                   -> {json}
+ * {call: "find", id}                       -> {op}, its name; an id that two names have is refused
+ * {call: "schema", schema}                 -> {json}
+ * {call: "load", name, path, packed}       -> {plugin, files}, both JSON, and perhaps {error}
+ *     `packed` is the builder's reply to "pack", and the pack is the fd.
+ * {call: "define", manifest}               -> the same, and {ops: [name]}
+ * {call: "unload", plugin}                 -> {}
+ * {call: "ping"}                           -> {}
+ * {call: "events"}                         -> {}, and then {json} for each event
+ */
+#ifndef OPH_REQUESTS_H
+#define OPH_REQUESTS_H
+
+#include "protocol/message.h"
+
+/* Of one connection, so that all of them fit in its first message. */
+#define OPH_MAX_DEFINITIONS 1024
+#define OPH_MAX_DEFINITION_BYTES (7 * OPH_MIB)
+
+#endif
