@@ -1,0 +1,137 @@
+/* A plugin's manifest, checked in full. It lives in the pool. */
+#ifndef OPH_BUILDER_MANIFEST_H
+#define OPH_BUILDER_MANIFEST_H
+
+#include "protocol/type_list.h"
+#include "yaml_tree.h"
+
+enum oph_language {
+    OPH_LANGUAGE_C,
+    OPH_LANGUAGE_CXX,
+    OPH_LANGUAGE_COUNT
+};
+
+enum oph_path_kind {
+    OPH_PATH_HEADER_FOLDER,
+    OPH_PATH_HEADER, /* one that is included by force */
+    OPH_PATH_LIBRARY_FOLDER
+};
+
+/* A path from `include`, `link_dirs` or `flags`, which a build must find in the snapshot. */
+struct oph_path_flag {
+    enum oph_path_kind kind;
+    const char *flag; /* such as "-I" */
+    const char *path;
+    const struct oph_yaml *place;
+};
+
+/* What a manifest tells the compiler and the linker. */
+struct oph_flags {
+    struct oph_words words;     /* with the constants; without paths and libraries */
+    struct oph_words libraries; /* each as it follows -l */
+    struct oph_path_flag *paths;
+    size_t n_paths;
+};
+
+struct oph_target_flags {
+    const char *target;
+    struct oph_flags flags;
+};
+
+/* The flags of a plugin, or of one op. */
+struct oph_scope {
+    struct oph_flags flags;
+    struct oph_target_flags *targets;
+    size_t n_targets;
+};
+
+enum oph_hook {
+    OPH_HOOK_INFER,
+    OPH_HOOK_CHECK,
+    OPH_HOOK_CREATE,
+    OPH_HOOK_DESTROY,
+    OPH_HOOK_COUNT
+};
+
+extern const char *const oph_hook_keys[OPH_HOOK_COUNT];
+
+struct oph_manifest_op {
+    const struct oph_yaml *place, *body;
+    struct oph_schema *schema;
+    const struct oph_yaml *function;              /* NULL, a name, or a map from dtypes to names */
+    const struct oph_yaml *hooks[OPH_HOOK_COUNT]; /* each a name, or NULL */
+    const struct oph_yaml *sources;               /* a list of its own ones */
+    struct oph_convention convention;
+    struct oph_scope scope;
+    bool reentrant;
+};
+
+struct oph_manifest {
+    const struct oph_yaml *root;
+    const char *label, *group;                     /* or NULL */
+    const struct oph_yaml *code, *library, *built; /* texts, or NULL */
+    const struct oph_yaml *sources, *data;         /* lists */
+    const struct oph_yaml *pkg_config;             /* a list */
+    struct oph_scope scope;
+    struct oph_flags all_flags; /* of every op and target, for finding the files that they name */
+    struct oph_manifest_op *ops;
+    size_t n_ops;
+};
+
+/* The keys of a plugin and of an op that only a compiler needs. */
+#define OPH_PLUGIN_COMPILER_KEYS "flags constants targets link link_dirs include pkg_config"
+#define OPH_OP_COMPILER_KEYS "flags constants targets"
+
+/* `file` is the manifest's path in messages. */
+OPH_MUST_CHECK oph_status oph_manifest_parse(const char *file, struct oph_bytes text,
+                                             struct oph_manifest *out_manifest, oph_error *err);
+
+/* The ops' names, as far as they can be told from a manifest that may be broken. */
+struct oph_words oph_manifest_guess_op_names(struct oph_bytes text);
+
+/* For the commands that start from a plugin's own manifest. */
+OPH_MUST_CHECK oph_status oph_manifest_refuse_built(const struct oph_manifest *manifest,
+                                                    oph_error *err);
+
+/* Whether the op is built from source, or else found in `library` or `built`. */
+bool oph_manifest_compiles(const struct oph_manifest *manifest, const struct oph_manifest_op *op);
+/* Whether the op's function has the native form. Its hooks always do. */
+bool oph_manifest_is_native(const struct oph_manifest_op *op);
+/* The function's name in C, with the prefix that its `abi` gives it. */
+const char *oph_manifest_function(const struct oph_manifest_op *op, uint32_t combination);
+/* Each name that this gives, once. */
+struct oph_words oph_manifest_functions(const struct oph_manifest_op *op);
+/* Refuses functions that C cannot declare, though a library from another language may have them. */
+OPH_MUST_CHECK oph_status oph_manifest_check_c_names(const struct oph_manifest_op *op,
+                                                     oph_error *err);
+/* A combination as the name of a variant starts with it. */
+const char *oph_manifest_combination(const struct oph_manifest_op *op, uint32_t combination);
+
+/* The folders of libraries that are named by absolute paths, and so are no part of a version. */
+struct oph_words oph_manifest_system_folders(const struct oph_manifest *manifest);
+/* Whether the op's flags depend on the target. */
+bool oph_manifest_has_targets(const struct oph_manifest *manifest,
+                              const struct oph_manifest_op *op);
+/* The op's flags where these keys of `targets` apply, which go from general to particular. */
+struct oph_flags oph_manifest_flags(const struct oph_manifest *manifest,
+                                    const struct oph_manifest_op *op, const struct oph_words *keys);
+
+/* OPH_LANGUAGE_COUNT for a file that is no source. */
+enum oph_language oph_language_of(const char *path);
+
+/* ---- The parts of oph_manifest_parse ---- */
+
+OPH_MUST_CHECK oph_status oph_manifest_read_sources(const struct oph_yaml *map,
+                                                    const struct oph_yaml **out_list,
+                                                    oph_error *err);
+OPH_MUST_CHECK oph_status oph_manifest_read_op(struct oph_yaml_entry entry,
+                                               struct oph_manifest_op *out_op, oph_error *err);
+OPH_MUST_CHECK oph_status oph_manifest_read_schema(struct oph_manifest_op *op, oph_error *err);
+OPH_MUST_CHECK oph_status oph_manifest_read_scope(const struct oph_yaml *map,
+                                                  struct oph_scope *out_scope, oph_error *err);
+/* All but the flags of the ops, which must have been read. */
+OPH_MUST_CHECK oph_status oph_manifest_read_flags(struct oph_manifest *manifest, oph_error *err);
+/* If the map is a SiMa dict, replaces it by the manifest that it stands for. */
+OPH_MUST_CHECK oph_status oph_manifest_expand_sima(const struct oph_yaml **root, oph_error *err);
+
+#endif

@@ -1,0 +1,32 @@
+/* All that is known about a variant's build before the compiler runs. */
+#ifndef OPH_BUILDER_RECIPE_H
+#define OPH_BUILDER_RECIPE_H
+
+#include "build.h"
+#include "prototype.h"
+
+#define OPH_MAX_PROTOTYPES (1 + OPH_HOOK_COUNT)
+
+struct oph_recipe {
+    const struct oph_manifest_op *op;
+    const char *function; /* its name in the source */
+    const char *symbol;
+    bool may_be_linked; /* the function may come from a shared library */
+    /* Of the hooks, and before them of the function if it has the native form. */
+    struct oph_prototype prototypes[OPH_MAX_PROTOTYPES];
+    size_t n_prototypes;
+    struct oph_flags flags;
+    struct oph_words sources;
+
+    /* Commands without their files. A language that is not used has none. */
+    struct oph_words compile[OPH_LANGUAGE_COUNT];
+    struct oph_words linker, link_flags;
+    struct oph_hash hash;
+};
+
+OPH_MUST_CHECK oph_status oph_recipe_make(struct oph_workshop *workshop,
+                                          const struct oph_manifest_op *op,
+                                          const struct oph_variant *variant,
+                                          struct oph_recipe *out_recipe, oph_error *err);
+
+#endif

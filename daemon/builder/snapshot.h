@@ -1,0 +1,36 @@
+/* Takes a version from a plugin's folder, from a manifest's text, or from a pack. */
+#ifndef OPH_BUILDER_SNAPSHOT_H
+#define OPH_BUILDER_SNAPSHOT_H
+
+#include "built.h"
+#include "pack.h"
+
+struct oph_stamped {
+    const char *path;
+    int64_t stamp;
+};
+
+/* It lives in the pool. After a failure only `text` and `looked` hold. */
+struct oph_snapshot {
+    struct oph_pack pack;
+    struct oph_manifest manifest;
+    json_t *index;              /* a built plugin's, or NULL */
+    struct oph_bytes text;      /* the manifest's */
+    struct oph_stamped *looked; /* every path that was read, or looked for */
+    size_t n_looked;
+};
+
+/* Reads again until the files stood still for one whole reading. */
+OPH_MUST_CHECK oph_status oph_snapshot_of_folder(const char *folder,
+                                                 struct oph_snapshot *out_snapshot, oph_error *err);
+/* Only the manifest, without the files that it names. */
+OPH_MUST_CHECK oph_status oph_snapshot_of_manifest(const char *folder,
+                                                   struct oph_snapshot *out_snapshot,
+                                                   oph_error *err);
+/* `shown` stands for the folder in messages. */
+OPH_MUST_CHECK oph_status oph_snapshot_of_text(const char *shown, const char *text,
+                                               struct oph_snapshot *out_snapshot, oph_error *err);
+OPH_MUST_CHECK oph_status oph_snapshot_of_pack(const char *shown, int fd,
+                                               struct oph_snapshot *out_snapshot, oph_error *err);
+
+#endif
