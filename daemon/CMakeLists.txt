@@ -1,0 +1,10 @@
+add_library(ophost_daemon_headers INTERFACE)
+ophost_export_folder(ophost_daemon_headers daemon)
+target_link_libraries(ophost_daemon_headers INTERFACE ophost_protocol)
+
+add_subdirectory(builder)
+add_subdirectory(device)
+add_subdirectory(gateway)
+add_subdirectory(sandbox)
+add_subdirectory(server)
+add_subdirectory(worker)

@@ -1,0 +1,120 @@
+/* Shares a loop's ranges between the caller and whichever helpers wake in time. */
+#include "thread_pool.h"
+
+#include "device.h"
+#include "protocol/spin.h"
+
+#include <pthread.h>
+
+/* Several each, so that a helper which wakes late still takes a fair share. */
+#define RANGES_PER_THREAD 8
+#define JOIN_SPIN_NS (50 * OPH_US)
+
+struct loop {
+    oph_range_function body;
+    void *arg;
+    uint64_t count, step;
+    _Atomic uint64_t next;
+};
+
+static struct {
+    pthread_mutex_t lock;
+    pthread_cond_t opened, emptied;
+    int size, n_started;
+    bool busy;
+    struct loop *loop; /* NULL once no range is left */
+    int n_wanted;
+    _Atomic int n_helping; /* changed under the lock; the caller also spins on it */
+} pool = {PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER, PTHREAD_COND_INITIALIZER, .size = 1};
+
+void oph_pool_set_size(int n_threads)
+{
+    pool.size = n_threads;
+}
+
+int oph_pool_size(void)
+{
+    return pool.size;
+}
+
+static void take_ranges(struct loop *loop)
+{
+    for (;;) {
+        uint64_t begin = atomic_fetch_add_explicit(&loop->next, loop->step, memory_order_relaxed);
+        if (begin >= loop->count)
+            return;
+        loop->body(loop->arg, (int64_t)begin, (int64_t)OPH_MIN(begin + loop->step, loop->count));
+    }
+}
+
+static void *help(__attribute__((unused)) void *arg)
+{
+    pthread_mutex_lock(&pool.lock);
+    for (;;) {
+        while (!pool.loop || !pool.n_wanted)
+            pthread_cond_wait(&pool.opened, &pool.lock);
+        struct loop *loop = pool.loop;
+        pool.n_wanted--;
+        atomic_fetch_add_explicit(&pool.n_helping, 1, memory_order_relaxed);
+        pthread_mutex_unlock(&pool.lock);
+
+        oph_cpu_reset_float_mode();
+        take_ranges(loop);
+        oph_cpu_flush_stores();
+
+        pthread_mutex_lock(&pool.lock);
+        if (atomic_fetch_sub_explicit(&pool.n_helping, 1, memory_order_relaxed) == 1)
+            pthread_cond_signal(&pool.emptied);
+    }
+    return NULL;
+}
+
+/* A helper that cannot start only makes the loop slower. */
+static bool open_loop(struct loop *loop, int n_helpers)
+{
+    pthread_mutex_lock(&pool.lock);
+    bool ours = !pool.busy;
+    if (ours) {
+        for (pthread_t thread; pool.n_started < n_helpers; pool.n_started++)
+            if (pthread_create(&thread, NULL, help, NULL) != 0)
+                break;
+        pool.busy = true;
+        pool.loop = loop;
+        pool.n_wanted = n_helpers;
+    }
+    pthread_mutex_unlock(&pool.lock);
+    for (int i = 0; ours && i < n_helpers; i++)
+        pthread_cond_signal(&pool.opened);
+    return ours;
+}
+
+static void close_loop(void)
+{
+    /* The last ranges end about together, sooner than a sleeper would wake. The lock below is what
+     * orders the helpers' writes before ours. */
+    uint64_t until = oph_now_ns() + JOIN_SPIN_NS;
+    while (atomic_load_explicit(&pool.n_helping, memory_order_relaxed) && oph_now_ns() < until)
+        oph_cpu_relax();
+
+    pthread_mutex_lock(&pool.lock);
+    pool.loop = NULL;
+    while (atomic_load_explicit(&pool.n_helping, memory_order_relaxed))
+        pthread_cond_wait(&pool.emptied, &pool.lock);
+    pool.busy = false;
+    pthread_mutex_unlock(&pool.lock);
+}
+
+void oph_pool_run(int64_t count, int64_t grain, oph_range_function body, void *arg)
+{
+    if (count <= 0)
+        return;
+    int64_t step = OPH_MAX(grain, (count - 1) / ((int64_t)pool.size * RANGES_PER_THREAD) + 1);
+    int n_helpers = (int)OPH_MIN(count / step, pool.size) - 1;
+    struct loop loop = {body, arg, (uint64_t)count, (uint64_t)step, 0};
+    if (n_helpers <= 0 || !open_loop(&loop, n_helpers)) {
+        body(arg, 0, count);
+        return;
+    }
+    take_ranges(&loop);
+    close_loop();
+}

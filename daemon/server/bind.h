@@ -1,0 +1,20 @@
+/* Decides which version serves a connection's op, and moves its workers when that changes. */
+#ifndef OPH_BIND_H
+#define OPH_BIND_H
+
+#include "connection.h"
+
+oph_status oph_handle_bind(struct oph_request *request, oph_error *err);
+/* As soon as the request comes. By the next pass its client may have killed the worker itself and
+ * left, and that would pass for a crash. */
+void oph_begin_stop(const struct oph_request *request);
+oph_status oph_handle_stop(struct oph_request *request, oph_error *err);
+
+/* Warms the successor of each outdated worker, and then retires it. */
+void oph_connection_follow(struct oph_connection *connection);
+/* False until none of the connection's calls can start on what that version replaces. */
+bool oph_connection_switch(const struct oph_connection *connection,
+                           const struct oph_version *version);
+void oph_holds_free(struct oph_connection *connection);
+
+#endif

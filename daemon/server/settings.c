@@ -1,0 +1,246 @@
+/* ophostd's flags, and the folders that it uses when none is given. */
+#include "daemon/builder/contract.h"
+#include "daemon/device/machine.h"
+#include "protocol/address.h"
+#include "protocol/lane.h"
+#include "server.h"
+
+#include <getopt.h>
+#include <math.h>
+
+struct oph_settings oph_settings = {.timeout_s = 60,
+                                    .build_s = OPH_DEFAULT_BUILD_SECONDS,
+                                    .load_s = 60,
+                                    .drain_s = 10,
+                                    .rescan_s = 2,
+                                    .max_connections = 4096,
+                                    .max_lanes = OPH_MAX_LANES,
+                                    .max_workers = 4096,
+                                    .max_threads = 4096,
+                                    .cache_bytes = OPH_DEFAULT_CACHE_LIMIT_BYTES,
+                                    .build_memory_bytes = OPH_DEFAULT_BUILD_MEMORY_BYTES};
+
+static const char help[] =
+    "Usage: ophostd [OPTION]...\n"
+    "Serves ops in the foreground, and logs to stderr.\n"
+    "\n"
+    "  --address DIR        the folder for the socket (default: $OPHOST_ADDRESS, else\n"
+    "                       $XDG_RUNTIME_DIR/ophost, else /run/ophost)\n"
+    "  --plugins PATH       a plugin, or a folder of them, to serve and watch; may be repeated\n"
+    "  --state DIR          where loaded plugins and last good versions are kept\n"
+    "  --threads N          threads in each worker (default: the CPUs that may be used)\n"
+    "  --strict             not ready until every plugin has loaded\n"
+    "  --read-only          refuse load, unload and define\n"
+    "  --group NAME         let this group's members connect too\n"
+    "  --sandbox MODE       on, required or off (default: $OPHOST_SANDBOX, else on)\n"
+    "  --timeout S          the deadline of a call that gives none; inf for none (default: 60)\n"
+    "  --load-timeout S     for a worker to load a library (default: 60)\n"
+    "  --build-timeout S    for one build (default: 300)\n"
+    "  --drain-timeout S    for running calls after SIGTERM (default: 10)\n"
+    "  --rescan S           between looks at plugins whose changes send no event (default: 2)\n"
+    "  --worker-memory MIB  private memory of a worker (default: half of what there is)\n"
+    "  --build-memory MIB   address space of a compiler (default: 4096)\n"
+    "  --cache-size MIB     what the cache is cut down to (default: 2048)\n"
+    "  --metrics HOST:PORT  serve /metrics and /ready over HTTP\n"
+    "  --no-stats           do not count calls\n"
+    "  --log-json           log each event as a JSON object\n"
+    "  --version, --help\n"
+    "\n"
+    "Quotas:\n"
+    "  --max-connections N       (default: 4096)\n"
+    "  --max-workers N           (default: 4096)\n"
+    "  --gateway-calls N         that run at once through nanomsg (default: 16)\n"
+    "  --max-lanes N             of one connection (default: 1024)\n"
+    "  --max-shared-memory MIB   of one connection (default: no limit)\n"
+    "  --max-private-memory MIB  of one connection's workers together (default: no limit)\n"
+    "  --max-threads N           in one worker, with those that its op starts (default: 4096)\n"
+    "  --max-builds N            at once (default: the CPUs, and at least 2)\n"
+    "  --max-warm-ups N          at once, in a reload (default: the same)\n";
+
+enum kind {
+    SWITCH,
+    FOLDER,
+    ROOT,
+    WORD,
+    COUNT,
+    QUOTA,
+    SECONDS,
+    MEBIBYTES,
+    TEXT
+};
+
+static const struct flag {
+    const char *name;
+    enum kind kind;
+    void *value;
+} flags[] = {{"address", FOLDER, oph_settings.address},
+             {"plugins", ROOT, &oph_settings.roots},
+             {"state", FOLDER, oph_settings.state},
+             {"threads", COUNT, &oph_settings.threads},
+             {"strict", SWITCH, &oph_settings.strict},
+             {"read-only", SWITCH, &oph_settings.read_only},
+             {"group", WORD, &oph_settings.group},
+             {"sandbox", WORD, &oph_settings.sandbox},
+             {"timeout", SECONDS, &oph_settings.timeout_s},
+             {"load-timeout", SECONDS, &oph_settings.load_s},
+             {"build-timeout", SECONDS, &oph_settings.build_s},
+             {"drain-timeout", SECONDS, &oph_settings.drain_s},
+             {"rescan", SECONDS, &oph_settings.rescan_s},
+             {"worker-memory", MEBIBYTES, &oph_settings.worker_memory_bytes},
+             {"build-memory", MEBIBYTES, &oph_settings.build_memory_bytes},
+             {"cache-size", MEBIBYTES, &oph_settings.cache_bytes},
+             {"metrics", WORD, &oph_settings.metrics},
+             {"no-stats", SWITCH, &oph_settings.no_stats},
+             {"log-json", SWITCH, &oph_settings.logs_json},
+             {"max-connections", QUOTA, &oph_settings.max_connections},
+             {"gateway-calls", COUNT, &oph_settings.gateway_calls},
+             {"max-workers", QUOTA, &oph_settings.max_workers},
+             {"max-lanes", QUOTA, &oph_settings.max_lanes},
+             {"max-shared-memory", MEBIBYTES, &oph_settings.max_shared_bytes},
+             {"max-private-memory", MEBIBYTES, &oph_settings.max_private_bytes},
+             {"max-threads", QUOTA, &oph_settings.max_threads},
+             {"max-builds", QUOTA, &oph_settings.max_builds},
+             {"max-warm-ups", QUOTA, &oph_settings.max_warm_ups},
+             /* libophost's own: the listening socket is at OPH_PARENT_FD. */
+             {"private", SWITCH, &oph_settings.is_private},
+             {"version", TEXT, "ophostd " OPH_RELEASE "\n"},
+             {"help", TEXT, (void *)help}};
+
+__attribute__((noreturn)) static void wrong_usage(void)
+{
+    fputs("Try 'ophostd --help'.\n", stderr);
+    exit(2);
+}
+
+static double parse_number(const struct flag *flag, const char *text, double most)
+{
+    char *end;
+    double value = strtod(text, &end);
+    bool whole = flag->kind != SECONDS;
+    if (end != text && !*end && value > 0 && value <= most && (!whole || value == floor(value)))
+        return value;
+    fprintf(stderr, "ophostd: --%s got \"%s\", expected ", flag->name, text);
+    if (whole)
+        fprintf(stderr, "a whole number%s from 1 to %.0f\n",
+                flag->kind == MEBIBYTES ? " of MiB" : "", most);
+    else
+        fputs("seconds above 0\n", stderr);
+    wrong_usage();
+}
+
+static oph_status take_flag(const struct flag *flag, const char *text, oph_error *err)
+{
+    char path[PATH_MAX];
+    switch (flag->kind) {
+    case SWITCH:
+        *(bool *)flag->value = true;
+        break;
+    case FOLDER:
+        return oph_path_absolute(flag->value, text, err);
+    case ROOT:
+        OPH_TRY(oph_path_absolute(path, text, err));
+        oph_append(flag->value, path);
+        break;
+    case WORD:
+        *(const char **)flag->value = text;
+        break;
+    case COUNT:
+        *(int *)flag->value = (int)parse_number(flag, text, OPH_MAX_THREADS);
+        break;
+    case QUOTA:
+        *(int *)flag->value = (int)parse_number(flag, text, 1 << 20);
+        break;
+    case SECONDS:
+        *(double *)flag->value = parse_number(flag, text, INFINITY);
+        break;
+    case MEBIBYTES:
+        *(uint64_t *)flag->value = (uint64_t)parse_number(flag, text, 1 << 30) * OPH_MIB;
+        break;
+    case TEXT:
+        fputs(flag->value, stdout);
+        exit(0);
+    }
+    return OPH_OK;
+}
+
+static const char *variable(const char *name)
+{
+    const char *value = getenv(name);
+    return value && *value ? value : NULL;
+}
+
+/* $VARIABLE/ophost, or else ~/IN_HOME/ophost. */
+static oph_status user_folder(char out_path[PATH_MAX], const char *name, const char *in_home,
+                              oph_error *err)
+{
+    char home[PATH_MAX];
+    if (!variable(name) && uv_os_homedir(home, &(size_t){sizeof home}) != 0)
+        return oph_error_set(err, OPH_NOT_FOUND, "there is no home folder; set $%s", name);
+    OPH_AUTO_FREE char *path = variable(name) ? oph_format("%s/ophost", variable(name))
+                                              : oph_format("%s/%s/ophost", home, in_home);
+    return oph_path_absolute(out_path, path, err);
+}
+
+static oph_status choose_address_and_state(struct oph_settings *settings, oph_error *err)
+{
+    if (!settings->address[0] && variable("OPHOST_ADDRESS"))
+        OPH_TRY(oph_path_absolute(settings->address, variable("OPHOST_ADDRESS"), err));
+    if (!settings->address[0] && !oph_user_address(settings->address))
+        stpcpy(settings->address, OPH_SYSTEM_ADDRESS);
+    if (settings->state[0])
+        return OPH_OK;
+    char parent[PATH_MAX], tag[OPH_TAG_SIZE];
+    OPH_TRY(user_folder(parent, "XDG_STATE_HOME", ".local/state", err));
+    oph_tag(settings->address, tag);
+    return oph_path_join(settings->state, parent, tag, err);
+}
+
+/* A pool that is too large by itself would have its worker killed in the first parallel loop. */
+static void choose_threads(struct oph_settings *settings)
+{
+    if (settings->threads >= settings->max_threads) {
+        fprintf(stderr,
+                "ophostd: --threads %d leaves no room under --max-threads %d for a worker's other "
+                "threads\n",
+                settings->threads, settings->max_threads);
+        wrong_usage();
+    }
+    int most = OPH_MIN(OPH_MAX(settings->max_threads / 2, 1), OPH_MAX_THREADS);
+    settings->threads = settings->threads ?: OPH_MIN(oph_machine_cpus(""), most);
+}
+
+static oph_status choose_defaults(struct oph_settings *settings, oph_error *err)
+{
+    choose_threads(settings);
+    settings->worker_memory_bytes =
+        settings->worker_memory_bytes ?: oph_machine_memory_bytes("") / 2;
+    settings->max_shared_bytes = settings->max_shared_bytes ?: OPH_NO_QUOTA;
+    settings->max_private_bytes = settings->max_private_bytes ?: OPH_NO_QUOTA;
+    settings->max_builds = settings->max_builds ?: OPH_MAX(oph_machine_cpus(""), 2);
+    settings->max_warm_ups = settings->max_warm_ups ?: OPH_MAX(oph_machine_cpus(""), 2);
+    OPH_TRY(oph_find_prefix(settings->prefix, OPH_WORKER_PATH, err));
+    OPH_TRY(variable("OPHOST_CACHE")
+                ? oph_path_absolute(settings->cache, variable("OPHOST_CACHE"), err)
+                : user_folder(settings->cache, "XDG_CACHE_HOME", ".cache", err));
+    return settings->is_private ? OPH_OK : choose_address_and_state(settings, err);
+}
+
+oph_status oph_settings_parse(int argc, char **argv, oph_error *err)
+{
+    struct option options[OPH_COUNT(flags) + 1] = {0};
+    for (size_t i = 0; i < OPH_COUNT(flags); i++) {
+        options[i].name = flags[i].name;
+        options[i].has_arg = flags[i].kind != SWITCH && flags[i].kind != TEXT;
+        options[i].val = (int)i + 1;
+    }
+    for (int found; (found = getopt_long(argc, argv, "", options, NULL)) != -1;) {
+        if (found == '?')
+            wrong_usage();
+        OPH_TRY(take_flag(&flags[found - 1], optarg ?: "", err));
+    }
+    if (optind < argc) {
+        fprintf(stderr, "ophostd: unexpected \"%s\"; plugins go after --plugins\n", argv[optind]);
+        wrong_usage();
+    }
+    return choose_defaults(&oph_settings, err);
+}

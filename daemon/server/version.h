@@ -1,0 +1,83 @@
+/* A version that the builder has read, and the builds of its variants. */
+#ifndef OPH_VERSION_H
+#define OPH_VERSION_H
+
+#include "job.h"
+#include "server.h"
+
+/* Of one specialized op, beside the shape that is built at load. */
+#define OPH_MAX_SHAPES 256
+
+/* In the order in which plugins win an op's name. */
+enum oph_origin {
+    OPH_ORIGIN_DEFINED,
+    OPH_ORIGIN_WATCHED,
+    OPH_ORIGIN_LOADED,
+    OPH_ORIGIN_BUNDLED
+};
+
+struct oph_build {
+    struct oph_build *next;
+    struct oph_version *version; /* which owns it */
+    const msgpack_object *op;    /* as the builder described it */
+    char *variant;
+    bool adds_shape; /* it is its op's first for a shape that a call brought */
+    enum {
+        OPH_BUILD_UNBUILT,
+        OPH_BUILD_RUNNING,
+        OPH_BUILD_DONE
+    } state;
+    char *library, *symbol;
+    bool is_fresh; /* no worker has been given it since the builder vouched for its files */
+
+    /* Until retry_ns, whoever asks for it gets the last failure. */
+    unsigned n_failures;
+    uint64_t retry_ns;
+    oph_status failure;
+    char *error;
+};
+
+struct oph_version {
+    size_t refs;
+    uint64_t plugin_id;
+    enum oph_origin origin;
+    char *plugin, *path;
+    struct oph_message read; /* the builder's reply; its fd is the pack, which pins the cache */
+    const char *hash, *name;
+    const char *group; /* or NULL */
+    msgpack_object_array ops;
+    bool on_trial; /* its builds stand or fall together */
+    char *folder;
+    struct oph_strings readable; /* what its workers' sandbox lets them read */
+    struct oph_build *builds;
+    struct oph_job *job;
+};
+
+/* Empties the reply. The caller fills in whose version it is. */
+struct oph_version *oph_version_new(struct oph_message *reply);
+struct oph_version *oph_version_ref(struct oph_version *version);
+void oph_version_unref(struct oph_version *version);
+/* Drops *slot and puts a reference to version, which may be NULL, there. */
+void oph_version_assign(struct oph_version **slot, struct oph_version *version);
+
+/* NULL when the version, which may be NULL, has no such op. */
+const msgpack_object *oph_version_op(const struct oph_version *version, const char *name);
+
+/* Names the variant that is nearest to `asked` without building it; for NULL, that is the op's
+ * first. NULL when there is no such op, or when it has all the shapes that it may have. */
+struct oph_build *oph_version_variant(struct oph_version *version, const char *op,
+                                      const char *asked);
+
+/* Has the variant built, again if its files have left the cache. */
+enum oph_progress oph_version_build(struct oph_version *version, struct oph_build *build,
+                                    oph_error *err);
+
+/* Backs off for longer after each failure. With try_again, a first failure is forgiven. */
+void oph_build_fail(struct oph_build *build, oph_status status, const char *error, bool try_again);
+
+static inline const char *oph_build_op(const struct oph_build *build)
+{
+    return oph_get_str(build->op, "name");
+}
+
+#endif

@@ -1,0 +1,13 @@
+file(GLOB sources CONFIGURE_DEPENDS *.c)
+add_executable(ophost-worker ${sources})
+target_link_libraries(ophost-worker PRIVATE ophost_device ophost_sandbox PkgConfig::ffi
+                      ${CMAKE_DL_LIBS})
+# Binding at the start keeps the dynamic linker out of the first call.
+target_link_options(ophost-worker PRIVATE LINKER:-z,now)
+# confine.c stands in for the C library's.
+target_link_options(ophost-worker PRIVATE LINKER:--export-dynamic-symbol=shm_open)
+if(OPHOST_SANITIZE)
+  # A sanitizer looks __cxa_throw up at the start, before a C++ plugin could bring it.
+  target_link_libraries(ophost-worker PRIVATE -Wl,--no-as-needed stdc++)
+endif()
+ophost_helper_program(ophost-worker)

@@ -1,0 +1,121 @@
+/* The functions in an op's context. */
+#include "context.h"
+
+#include "daemon/device/thread_pool.h"
+#include "general.h"
+#include "guard.h"
+
+struct oph_scratch {
+    struct oph_scratch *next;
+    _Alignas(64) char bytes[];
+};
+
+static int fail(oph_context *ctx, int fault, const char *message)
+{
+    struct oph_call_context *context = (struct oph_call_context *)ctx;
+    int none = 0;
+    /* Relaxed, since the op joins its threads before it returns. */
+    if (atomic_compare_exchange_strong_explicit(&context->fault, &none, fault ?: OPH_FAULT_OP,
+                                                memory_order_relaxed, memory_order_relaxed))
+        snprintf(context->message, OPH_LANE_MESSAGE_SIZE, "%.*s", OPH_LANE_MESSAGE_SIZE - 1,
+                 message ?: "");
+    return 1;
+}
+
+static void log_line(__attribute__((unused)) oph_context *ctx, const char *message)
+{
+    fprintf(stderr, "%s\n", message);
+}
+
+static int threads(__attribute__((unused)) oph_context *ctx)
+{
+    return oph_pool_size();
+}
+
+struct loop {
+    struct oph_lane_memory *lane;
+    oph_range_function body;
+    void *arg;
+};
+
+/* A crash on one of the pool's threads belongs to the call that it works for. */
+static void run_range(void *arg, int64_t begin, int64_t end)
+{
+    const struct loop *loop = arg;
+    struct oph_lane_memory *before = oph_guard_lane;
+    oph_guard_lane = loop->lane;
+    loop->body(loop->arg, begin, end);
+    oph_guard_lane = before;
+}
+
+static void parallel_for(oph_context *ctx, int64_t count, int64_t grain, oph_range_function body,
+                         void *arg)
+{
+    struct loop loop = {((struct oph_call_context *)ctx)->lane, body, arg};
+    oph_pool_run(count, grain, run_range, &loop);
+}
+
+static void *scratch(oph_context *ctx, size_t size_bytes)
+{
+    struct oph_call_context *context = (struct oph_call_context *)ctx;
+    struct oph_scratch *block = NULL;
+    if (size_bytes > OPH_MAX_REGION_BYTES ||
+        posix_memalign((void **)&block, 64, sizeof *block + size_bytes) != 0)
+        return NULL;
+    block->next = atomic_exchange_explicit(&context->scratch, block, memory_order_relaxed);
+    return block->bytes;
+}
+
+void oph_context_free_scratch(struct oph_call_context *context)
+{
+    struct oph_scratch *next =
+        atomic_exchange_explicit(&context->scratch, NULL, memory_order_relaxed);
+    for (struct oph_scratch *block; (block = next); free(block))
+        next = block->next;
+}
+
+static const void *data(oph_context *ctx, const char *name, size_t *out_size_bytes)
+{
+    return oph_data_find(oph_frame_of(ctx)->entry->data, name, out_size_bytes);
+}
+
+static int set_dim(oph_context *ctx, const char *name, int64_t extent)
+{
+    oph_error err;
+    return oph_general_set_dim(oph_frame_of(ctx), name, extent, &err) == OPH_OK
+               ? 0
+               : fail(ctx, OPH_FAULT_OP, err.message);
+}
+
+static void *state(oph_context *ctx)
+{
+    return oph_frame_of(ctx)->state;
+}
+
+static void *declared_scratch(oph_context *ctx, size_t *out_size_bytes)
+{
+    const struct oph_frame *frame = oph_frame_of(ctx);
+    bool has_it = frame->has_scratch;
+    if (out_size_bytes)
+        *out_size_bytes = has_it ? frame->scratch_bytes : 0;
+    return has_it ? frame->scratch : NULL;
+}
+
+static int64_t capacity(oph_context *ctx, const oph_tensor *output)
+{
+    return oph_general_capacity(oph_frame_of(ctx), output);
+}
+
+static void *stream(__attribute__((unused)) oph_context *ctx)
+{
+    return NULL;
+}
+
+void oph_context_init(struct oph_call_context *context, struct oph_lane_memory *lane, char *message)
+{
+    *context = (struct oph_call_context){
+        .table = {OPH_OP_ABI_VERSION, sizeof(oph_context), fail, log_line, threads, parallel_for,
+                  scratch, data, set_dim, state, declared_scratch, capacity, stream},
+        .lane = lane,
+        .message = message};
+}

@@ -1,0 +1,26 @@
+/* What a worker is told by the daemon, on the stream socket at OPH_PARENT_FD.
+ *
+ * {readable: [path], threads, memory_bytes, shared_bytes, max_lanes, max_threads}
+ *     With the door as fd, and then the tallies unless calls are not counted. Comes first, and is
+ *     not answered.
+ *
+ * {entry, op, variant, library, symbol, folder, data: [name], readable}
+ *     Loads one variant of one op as the entry with that number. `op` is the builder's description.
+ *  -> {}, {error}, or {outdated: true} when the sandbox that it entered lacks one of those paths
+ *
+ * Unasked, it sends {private_bytes} whenever that has changed by a few MiB.
+ *
+ * End of input retires the worker. It shuts its own end down once no call can start any more,
+ * and exits when the started ones are done. */
+#ifndef OPH_WORKER_CONTRACT_H
+#define OPH_WORKER_CONTRACT_H
+
+#include <signal.h>
+
+/* A worker ends itself with these, so that its exit status tells the cause. */
+#define OPH_EXIT_RETIRED 117 /* not 0, which an op's own exit() would give */
+#define OPH_EXIT_GAVE_UP 118 /* its last line says why */
+#define OPH_SIGNAL_MEMORY (SIGRTMAX - 2)
+#define OPH_SIGNAL_DEADLINE (SIGRTMAX - 3)
+
+#endif

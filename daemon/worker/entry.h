@@ -1,0 +1,45 @@
+/* Entries: the variants that this worker has loaded, ready to call. They last as long as it does.
+ */
+#ifndef OPH_ENTRY_H
+#define OPH_ENTRY_H
+
+#include "data.h"
+#include "form.h"
+#include "protocol/lane.h"
+#include "tvm_ffi.h"
+
+enum oph_hook {
+    OPH_HOOK_INFER,
+    OPH_HOOK_CHECK,
+    OPH_HOOK_CREATE,
+    OPH_HOOK_DESTROY,
+    OPH_HOOK_COUNT
+};
+
+struct oph_entry {
+    void (*function)(void);
+    struct oph_form *form;
+    struct oph_schema *schema;
+    const struct oph_device_ops *device;
+    bool reentrant;
+    bool has_steps;   /* even a plain call has more to do than to call the function */
+    bool needs_match; /* its arguments or its scratch memory have expressions */
+    uint32_t n_tensors, n_attrs;
+    oph_dtype dtypes[OPH_MAX_TENSORS]; /* zero where each call brings its own */
+    const struct oph_data *data;
+    void (*hooks[OPH_HOOK_COUNT])(void);
+    struct oph_form *native_form, *create_form; /* for the hooks that it has */
+    struct oph_tvm_ffi tvm_ffi;
+};
+
+extern struct oph_entry *_Atomic oph_entries[OPH_MAX_ENTRIES];
+
+/* NULL when there is none. Acquire pairs with the release in oph_entry_load. */
+static inline struct oph_entry *oph_entry_find(uint16_t number)
+{
+    return atomic_load_explicit(&oph_entries[number], memory_order_acquire);
+}
+
+OPH_MUST_CHECK oph_status oph_entry_load(const msgpack_object *request, oph_error *err);
+
+#endif
