@@ -1,0 +1,152 @@
+/* ophost infer: whether an op takes some inputs, in which formats, and what it would give. */
+#include "call.h"
+
+struct query {
+    struct oph_cli_call call;
+    oph_spec items[OPH_MAX_CALL_TENSORS], lists[OPH_MAX_TENSORS], outputs[OPH_MAX_TENSORS];
+    const oph_spec *inputs[OPH_MAX_TENSORS];
+    size_t n_inferred;
+    char *formats;
+};
+
+static void query_fini(struct query *query)
+{
+    for (size_t i = 0; i < query->n_inferred; i++)
+        free(query->outputs[i].items);
+    free(query->formats);
+    oph_cli_call_fini(&query->call);
+}
+
+/* dimensions: "*" "]" | [extent {"," extent}] "]"      extent: "?" | digits */
+static oph_status parse_dimensions(struct oph_scanner *scanner, oph_spec *spec)
+{
+    spec->ndim = oph_scan_take(scanner, "*") ? OPH_UNKNOWN : 0;
+    while (spec->ndim >= 0 && oph_scan_peek(scanner) != ']') {
+        if (spec->ndim == OPH_MAX_RANK)
+            return oph_over_limit(scanner->err, "a shape has at most %d dimensions", OPH_MAX_RANK);
+        if (spec->ndim)
+            OPH_TRY(oph_scan_expect(scanner, ","));
+        int64_t *extent = &spec->shape[spec->ndim++];
+        if (oph_scan_take(scanner, "?"))
+            *extent = OPH_UNKNOWN;
+        else if (oph_is_digit(oph_scan_peek(scanner)))
+            OPH_TRY(oph_scan_int(scanner, extent));
+        else
+            return oph_scan_unexpected(scanner, "a size or ?");
+    }
+    return oph_scan_expect(scanner, "]") ?: oph_scan_end(scanner);
+}
+
+static oph_status read_spec(const struct oph_cli_call *call, const json_t *input,
+                            struct oph_input_file *file, oph_error *err)
+{
+    struct oph_scanner scanner = {file->path, err};
+    char dtype[OPH_MAX_NAME];
+    if (access(file->path, F_OK) == 0 || oph_scan_name(&scanner, "a dtype", dtype) != OPH_OK ||
+        !oph_scan_take(&scanner, "["))
+        return oph_input_file_read(call, input, file, oph_json_flag(input, "values"), err);
+    oph_status status = oph_dtype_parse(dtype, &file->spec.dtype)
+                            ? parse_dimensions(&scanner, &file->spec)
+                            : oph_refuse(err, "the dtype \"%s\" is unknown", dtype);
+    return status == OPH_OK ? OPH_OK : oph_error_prefix(err, status, "%s: ", file->path);
+}
+
+static oph_status read_specs(struct query *query, size_t index, oph_error *err)
+{
+    struct oph_cli_call *call = &query->call;
+    const json_t *input = oph_schema_item(call, "inputs", index);
+    oph_spec *list = &query->lists[index];
+    *list = (oph_spec){.items = &query->items[call->first_file[index]]};
+    for (size_t i = call->first_file[index]; i < call->first_file[index + 1]; i++) {
+        OPH_TRY(read_spec(call, input, &call->files[i], err));
+        list->items[list->n_items++] = call->files[i].spec;
+        query->inputs[index] = oph_json_flag(input, "list") ? list : list->items;
+    }
+    return OPH_OK;
+}
+
+static json_t *json_of_spec(json_t *name, const oph_spec *spec)
+{
+    json_t *shape = spec->ndim == OPH_UNKNOWN ? json_null() : json_array();
+    for (int32_t i = 0; i < spec->ndim; i++)
+        json_array_append_new(shape, spec->shape[i] == OPH_UNKNOWN ? json_null()
+                                                                   : json_integer(spec->shape[i]));
+    bool has_format = spec->format[0] && !oph_streq(spec->format, "ND");
+    return json_pack("{s:o, s:s?, s:o, s:s?}", "name", name, "dtype", oph_dtype_name(spec->dtype),
+                     "shape", shape, "format", has_format ? spec->format : NULL);
+}
+
+static int add_output(json_t *outputs, const char *name, const oph_spec *spec)
+{
+    if (!spec->items && !spec->dtype.bits) /* in place of an absent input */
+        return 0;
+    if (!spec->items)
+        return json_array_append_new(outputs, json_of_spec(json_string(name), spec));
+    if (spec->n_items == OPH_UNKNOWN)
+        return json_array_append_new(outputs,
+                                     json_of_spec(json_sprintf("%s[?]", name), spec->items));
+    int failed = 0;
+    for (int i = 0; i < spec->n_items; i++)
+        failed |= json_array_append_new(
+            outputs, json_of_spec(json_sprintf("%s[%d]", name, i), &spec->items[i]));
+    return failed;
+}
+
+static void print_output(const json_t *output)
+{
+    const char *format = oph_json_text(output, "format");
+    oph_print(stdout, "%s: %s[%s", oph_json_text(output, "name"), oph_json_text(output, "dtype"),
+              json_is_null(json_object_get(output, "shape")) ? "*" : "");
+    OPH_JSON_EACH (extent, output, "shape")
+        printf(json_is_null(extent) ? "%s?" : "%s%lld", extent_index ? ", " : "",
+               json_integer_value(extent));
+    oph_print(stdout, "]%s%s\n", *format ? " " : "", format);
+}
+
+/* Formats are worth a line only where the op knows others than ND. */
+static bool names_a_format(const char *formats)
+{
+    for (const char *at = formats; (at = strchr(at, '=')); at++)
+        if (strncmp(at, "=ND", 3) != 0 || !strchr(",\n", at[3]))
+            return true;
+    return false;
+}
+
+static oph_status print_answer(struct query *query, oph_error *err)
+{
+    json_auto_t *report =
+        json_pack("{s:s, s:[], s:[]}", "op", oph_op_name(query->call.op), "outputs", "formats");
+    int failed = 0;
+    OPH_JSON_EACH (output, query->call.schema, "outputs")
+        failed |= add_output(json_object_get(report, "outputs"), oph_json_text(output, "name"),
+                             &query->outputs[output_index]);
+    bool shows_formats = names_a_format(query->formats);
+    for (char *rest = query->formats, *line; (line = strsep(&rest, "\n")) && *line;)
+        failed |= json_array_append_new(json_object_get(report, "formats"), json_string(line));
+    if (failed)
+        return oph_error_no_memory(err);
+    if (query->call.arguments->given & OPH_OPTION_JSON) {
+        oph_print_json(report);
+        return OPH_OK;
+    }
+    OPH_JSON_EACH (output, report, "outputs")
+        print_output(output);
+    OPH_JSON_EACH (line, shows_formats ? report : NULL, "formats")
+        oph_print(stdout, "%s  %s\n", line_index ? "" : "formats:\n", json_string_value(line));
+    return OPH_OK;
+}
+
+oph_status oph_command_infer(const struct oph_arguments *arguments, oph_error *err)
+{
+    OPH_AUTO(query_fini) struct query query = {.call.arguments = arguments};
+    struct oph_cli_call *call = &query.call;
+    OPH_TRY(oph_cli_call_init(call, err));
+    for (size_t i = 0; i < call->n_inputs; i++)
+        OPH_TRY(read_specs(&query, i, err));
+    oph_call_options options = oph_cli_call_options(call);
+    OPH_TRY(oph_op_supports(call->op, query.inputs, call->n_inputs, &options, &query.formats, err));
+    OPH_TRY(oph_infer(call->op, query.inputs, call->n_inputs, query.outputs, call->n_outputs,
+                      &options, err));
+    query.n_inferred = call->n_outputs;
+    return print_answer(&query, err);
+}

@@ -1,0 +1,153 @@
+/* ophost load, with --watch, and ophost unload. */
+#include "command.h"
+
+#define WATCH_POLL_S 0.05
+#define RETRY_US 500000
+
+/* There may be a reply even when the load fails. */
+static oph_status load(oph_connection *connection, const char *path, json_t **out_reply,
+                       oph_error *err)
+{
+    char *text = NULL;
+    oph_status status = oph_load(connection, path, &text, err);
+    *out_reply = NULL;
+    if (text)
+        OPH_TRY(oph_reply_parse(text, out_reply, err));
+    return status;
+}
+
+static void print_reply(const struct oph_arguments *arguments, const json_t *reply)
+{
+    const json_t *plugins = json_object_get(reply, "plugins");
+    if (arguments->given & OPH_OPTION_JSON) {
+        json_auto_t *shown = json_pack("{s:O}", "plugins", plugins);
+        oph_print_json(shown);
+        return;
+    }
+    OPH_JSON_EACH (plugin, reply, "plugins") {
+        bool failed = *oph_json_text(plugin, "error");
+        oph_print_plugin(failed ? "failed" : "loaded", plugin,
+                         failed && *oph_json_text(plugin, "version") ? "still serving" : NULL);
+    }
+}
+
+static size_t count_failures(const json_t *reply)
+{
+    size_t count = 0;
+    OPH_JSON_EACH (plugin, reply, "plugins")
+        count += *oph_json_text(plugin, "error") != '\0';
+    return count;
+}
+
+static oph_status load_once(const struct oph_arguments *arguments, oph_connection *connection,
+                            oph_error *err)
+{
+    json_auto_t *reply = NULL;
+    oph_status status = load(connection, arguments->words.items[0], &reply, err);
+    size_t n_failed = count_failures(reply);
+    if (status == OPH_OK || n_failed)
+        print_reply(arguments, reply);
+    if (n_failed)
+        return oph_error_set(err, OPH_BUILD_ERROR, "%zu plugin%s not loaded", n_failed,
+                             n_failed == 1 ? " was" : "s were");
+    return status;
+}
+
+/* A file that is being written counts once it has settled, a poll later. */
+static bool has_changed(const json_t *reply)
+{
+    OPH_JSON_EACH (file, reply, "files") {
+        int64_t stamp = oph_file_stamp(oph_json_text(file, "path"));
+        if (stamp != OPH_STAMP_UNSETTLED &&
+            stamp != json_integer_value(json_object_get(file, "stamp")))
+            return true;
+    }
+    return false;
+}
+
+/* `replies` maps a plugin's path to the reply to its last snapshot. */
+static oph_status refresh(const struct oph_arguments *arguments, oph_connection *connection,
+                          const char *path, json_t *replies, oph_error *err)
+{
+    const json_t *last = json_object_get(replies, path);
+    if (last && !has_changed(last))
+        return OPH_OK;
+    json_auto_t *reply = NULL;
+    oph_status status = load(connection, path, &reply, err);
+    if (status != OPH_OK && (status != OPH_BUILD_ERROR || !count_failures(reply)))
+        return status;
+    if (!json_equal(json_object_get(reply, "plugins"), json_object_get(last, "plugins")))
+        print_reply(arguments, reply);
+    return json_object_set_nocheck(replies, path, reply) == 0 ? OPH_OK : oph_error_no_memory(err);
+}
+
+static oph_status refresh_all(const struct oph_arguments *arguments, oph_connection *connection,
+                              json_t *replies, oph_error *err)
+{
+    OPH_STRINGS(paths);
+    OPH_TRY(oph_find_plugins(arguments->words.items[0], &paths, NULL, err));
+    for (size_t i = 0; i < paths.count; i++)
+        OPH_TRY(refresh(arguments, connection, paths.items[i], replies, err));
+    return OPH_OK;
+}
+
+static void close_events(oph_events **events)
+{
+    oph_events_close(oph_steal(events));
+}
+
+/* The subscription only tells when the daemon goes. The next one may have none of what was sent. */
+static oph_status poll_once(const struct oph_arguments *arguments, oph_connection *connection,
+                            oph_events **events, json_t *replies, oph_error *err)
+{
+    if (!*events) {
+        OPH_TRY(oph_events_open(connection, events, err));
+        json_object_clear(replies);
+    } else if (oph_events_next(*events, WATCH_POLL_S, NULL, err) == OPH_UNAVAILABLE) {
+        close_events(events);
+        return oph_error_set(err, OPH_UNAVAILABLE, "lost the daemon");
+    }
+    return refresh_all(arguments, connection, replies, err);
+}
+
+/* A fault that no edit can mend, such as a read-only daemon, ends the watch at its start. Later
+ * ones, such as a daemon that is away, are reported once and tried again. */
+static oph_status watch(const struct oph_arguments *arguments, oph_connection *connection,
+                        oph_error *err)
+{
+    json_auto_t *replies = json_object();
+    OPH_AUTO(close_events) oph_events *events = NULL;
+    OPH_TRY(poll_once(arguments, connection, &events, replies, err));
+    OPH_TRY(oph_print_flush(err));
+    oph_print(stderr, "ophost: watching %s\n", arguments->words.items[0]);
+    for (oph_status last = OPH_OK;;) {
+        if (last != OPH_OK)
+            usleep(RETRY_US);
+        oph_status status = poll_once(arguments, connection, &events, replies, err);
+        if (status != OPH_OK && status != last)
+            oph_print(stderr, "ophost: %s; trying again\n", err->message);
+        last = status;
+        OPH_TRY(oph_print_flush(err));
+    }
+}
+
+oph_status oph_command_load(const struct oph_arguments *arguments, oph_error *err)
+{
+    OPH_STRINGS(paths);
+    OPH_TRY(oph_need_plugins(arguments->words.items[0], &paths, err));
+    OPH_CONNECTION(connection);
+    OPH_TRY(oph_connect_running(arguments, NULL, &connection, err));
+    return (arguments->given & OPH_OPTION_WATCH ? watch : load_once)(arguments, connection, err);
+}
+
+oph_status oph_command_unload(const struct oph_arguments *arguments, oph_error *err)
+{
+    /* A plugin is named after its folder, so the path that load was given will do too. */
+    char path[PATH_MAX];
+    OPH_TRY(oph_path_absolute(path, arguments->words.items[0], err));
+    const char *word = arguments->words.items[0];
+    const char *name = strchr(word, '/') || word[0] == '.' ? basename(path) : word;
+    OPH_CONNECTION(connection);
+    OPH_TRY(oph_connect_running(arguments, NULL, &connection, err));
+    return oph_unload(connection, name, err);
+}

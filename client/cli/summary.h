@@ -1,0 +1,13 @@
+/* Says in a few numbers what a tensor holds. */
+#ifndef OPH_CLI_SUMMARY_H
+#define OPH_CLI_SUMMARY_H
+
+#include "print.h"
+
+/* {name, dtype, shape, first, min, max, mean, nans, bytes} of a dense tensor; NULL when out of
+ * memory. */
+json_t *oph_summary_new(const char *name, const oph_tensor *tensor);
+/* note follows the name. */
+void oph_summary_print(const json_t *summary, const char *note);
+
+#endif

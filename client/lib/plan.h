@@ -1,0 +1,25 @@
+/* A general trip, from its survey to its results. trip.h's functions lead here. */
+#ifndef OPH_PLAN_H
+#define OPH_PLAN_H
+
+#include "survey.h"
+#include "trip.h"
+
+/* These three need the lock. */
+OPH_MUST_CHECK oph_status oph_plan_make(struct oph_trip *trip,
+                                        const struct oph_arguments *arguments, oph_error *err);
+/* After OPH_NEEDS_ROOM: makes the trip ready to be posted again, with its inputs where they are. */
+OPH_MUST_CHECK oph_status oph_plan_widen(struct oph_trip *trip, oph_error *err);
+void oph_plan_clear(struct oph_trip *trip);
+
+void oph_plan_fill(struct oph_trip *trip);
+/* After an answer of OPH_OK. */
+OPH_MUST_CHECK oph_status oph_plan_collect(struct oph_trip *trip, oph_tensor **results,
+                                           oph_error *err);
+
+static inline char *oph_piece_data(const struct oph_trip *trip, const struct oph_piece *piece)
+{
+    return (piece->region ? piece->region->base : trip->slot->data) + piece->offset;
+}
+
+#endif

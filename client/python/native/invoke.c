@@ -1,0 +1,222 @@
+/* Calls, submits and infers an op. */
+#include "invoke.h"
+
+#include "arguments.h"
+#include "call.h"
+#include "spec.h"
+#include <alloca.h>
+
+/* Each returns NULL with no exception when it is to be tried again. */
+typedef PyObject *(*attempt_function)(struct oph_py_op *self, PyObject *const *values,
+                                      size_t n_inputs, PyObject *names);
+
+/* Gives args room for just the arrays that it has, so that a call touches few cache lines. */
+#define RESERVE_ON_STACK(args)                                                                     \
+    do {                                                                                           \
+        (args).input_views = alloca(((args).n_inputs + 1) * sizeof(struct oph_py_view));           \
+        (args).inputs = alloca(((args).n_inputs + 1) * sizeof(oph_tensor *));                      \
+        (args).outputs = alloca(((args).n_outputs + 1) * sizeof(oph_tensor *));                    \
+    } while (0)
+
+static bool is_ready(struct oph_py_arguments *args)
+{
+    bool writes = args->roles.mutables || args->n_given;
+    return (!writes || oph_py_arguments_check_apart(args)) &&
+           oph_py_connection_check(args->op->connection);
+}
+
+static bool succeeded(struct oph_py_arguments *args, oph_status status, const oph_error *err,
+                      const char *version)
+{
+    return OPH_LIKELY(status == OPH_OK && !PyErr_Occurred()) ||
+           oph_py_arguments_fail(args, status, err, version);
+}
+
+static PyObject *try_execute(struct oph_py_op *self, PyObject *const *values, size_t n_inputs,
+                             PyObject *names)
+{
+    OPH_AUTO(oph_py_arguments_fini) struct oph_py_arguments args;
+    if (!oph_py_arguments_init(&args, self, values, n_inputs, names))
+        return NULL;
+    RESERVE_ON_STACK(args);
+    if (args.keywords.out)
+        args.given = alloca((args.n_outputs + 1) * sizeof(struct oph_py_view));
+    if (!oph_py_arguments_view(&args) || !is_ready(&args))
+        return NULL;
+
+    oph_error err;
+    char version[OPH_VERSION_SIZE];
+    version[0] = '\0';
+    args.keywords.options.version = version;
+    oph_status status = OPH_PY_UNLOCKED(self->connection,
+                                        oph_execute(self->op, args.inputs, n_inputs, args.outputs,
+                                                    args.n_outputs, &args.keywords.options, &err));
+    if (OPH_LIKELY(succeeded(&args, status, &err, version) &&
+                   oph_py_op_note_version(self, version))) {
+        struct oph_py_arrays arrays = {args.roles.mutables ? args.input_views : NULL, n_inputs,
+                                       args.given,
+                                       oph_py_results_model(args.input_views, n_inputs)};
+        return oph_py_results_make(&arrays, args.outputs, args.n_outputs);
+    }
+    if (status == OPH_OK)
+        oph_py_results_discard(args.given, args.outputs, args.n_outputs);
+    return NULL;
+}
+
+static void free_pending(struct oph_py_pending **pending)
+{
+    oph_py_pending_free(*pending);
+}
+
+static PyObject *try_submit(struct oph_py_op *self, PyObject *const *values, size_t n_inputs,
+                            PyObject *names)
+{
+    OPH_AUTO(free_pending) struct oph_py_pending *pending = NULL;
+    OPH_AUTO(oph_py_arguments_fini) struct oph_py_arguments args;
+    if (!oph_py_arguments_init(&args, self, values, n_inputs, names))
+        return NULL;
+    size_t n_kept = args.roles.mutables ? n_inputs : 0;
+    if (!(pending = oph_py_pending_new(n_kept + (args.keywords.out ? args.n_outputs : 0))))
+        return NULL;
+    RESERVE_ON_STACK(args);
+    if (n_kept)
+        args.input_views = pending->views;
+    args.given = pending->views + n_kept;
+    if (!oph_py_arguments_view(&args) || !oph_py_arguments_steady(&args) || !is_ready(&args))
+        return NULL;
+
+    oph_error err;
+    args.keywords.options.version = pending->version;
+    oph_status status = OPH_PY_UNLOCKED(
+        self->connection, oph_submit(self->op, args.inputs, n_inputs, args.outputs, args.n_outputs,
+                                     &args.keywords.options, &pending->call, &err));
+    if (status != OPH_OK) {
+        oph_py_arguments_fail(&args, status, &err, "");
+        return NULL;
+    }
+    pending->n_outputs = args.n_outputs;
+    pending->n_inputs = n_kept;
+    pending->n_given = args.n_given;
+    args.n_input_views -= n_kept;
+    args.n_given = 0;
+    pending->model = Py_XNewRef(oph_py_results_model(args.input_views, n_inputs));
+    OPH_PY_OWNED PyObject *call = oph_py_call_new(self->connection, oph_steal(&pending));
+    oph_py_orphans_reap(self->connection);
+    return PyErr_Occurred() ? NULL : oph_steal(&call);
+}
+
+/* The inputs of a question about a call, and room for its outputs. */
+struct specs {
+    PyObject *held;
+    size_t count;
+    oph_spec *all; /* inputs, then outputs */
+    const oph_spec *inputs[OPH_MAX_TENSORS];
+};
+
+static void specs_fini(struct specs *specs)
+{
+    for (size_t i = 0; i < specs->count; i++)
+        free(specs->all[i].items);
+    free(specs->all);
+    Py_XDECREF(specs->held);
+}
+
+static bool specs_read(struct specs *specs, struct oph_py_arguments *args)
+{
+    if (!(specs->all = calloc(args->n_inputs + args->n_outputs + 1, sizeof *specs->all)))
+        return PyErr_NoMemory();
+    specs->count = args->n_inputs;
+    for (size_t i = 0; i < args->n_inputs; i++) {
+        if (args->values[i] == Py_None)
+            continue;
+        PyObject *value =
+            oph_py_hold(&specs->held, PyObject_CallMethod((PyObject *)args->op, "_input_spec", "nO",
+                                                          (Py_ssize_t)i, args->values[i]));
+        if (!value || !oph_py_spec_parse_input(&specs->all[i], value))
+            return oph_py_prefix_error("is not understood: ") ||
+                   oph_py_arguments_blame(args, "input", i);
+        specs->inputs[i] = &specs->all[i];
+    }
+    args->keywords.options.read_only_inputs = 0;
+    return oph_py_connection_check(args->op->connection);
+}
+
+static PyObject *export_outputs(const struct oph_py_arguments *args, const oph_spec *outputs)
+{
+    OPH_PY_OWNED PyObject *list = PyList_New((Py_ssize_t)args->n_outputs);
+    for (size_t i = 0; list && i < args->n_outputs; i++) {
+        bool is_skipped = args->keywords.options.skipped_outputs >> i & 1;
+        PyObject *output = is_skipped ? Py_NewRef(Py_None) : oph_py_spec_export(&outputs[i]);
+        if (!output)
+            return NULL;
+        PyList_SET_ITEM(list, i, output);
+    }
+    return oph_steal(&list);
+}
+
+static PyObject *try_infer(struct oph_py_op *self, PyObject *const *values, size_t n_inputs,
+                           PyObject *names)
+{
+    OPH_AUTO(oph_py_arguments_fini) struct oph_py_arguments args;
+    OPH_AUTO(specs_fini) struct specs specs = {0};
+    if (!oph_py_arguments_init(&args, self, values, n_inputs, names) || !specs_read(&specs, &args))
+        return NULL;
+
+    oph_error err;
+    oph_spec *outputs = specs.all + n_inputs;
+    oph_status status =
+        OPH_PY_UNLOCKED(self->connection, oph_infer(self->op, specs.inputs, n_inputs, outputs,
+                                                    args.n_outputs, &args.keywords.options, &err));
+    if (status == OPH_OK)
+        specs.count += args.n_outputs;
+    return succeeded(&args, status, &err, "") ? export_outputs(&args, outputs) : NULL;
+}
+
+static PyObject *try_supports(struct oph_py_op *self, PyObject *const *values, size_t n_inputs,
+                              PyObject *names)
+{
+    OPH_AUTO(oph_py_arguments_fini) struct oph_py_arguments args;
+    OPH_AUTO(specs_fini) struct specs specs = {0};
+    if (!oph_py_arguments_init(&args, self, values, n_inputs, names) || !specs_read(&specs, &args))
+        return NULL;
+
+    oph_error err;
+    OPH_AUTO_FREE char *formats = NULL;
+    oph_status status =
+        OPH_PY_UNLOCKED(self->connection, oph_op_supports(self->op, specs.inputs, n_inputs,
+                                                          &args.keywords.options, &formats, &err));
+    return succeeded(&args, status, &err, "") ? oph_py_text(formats ?: "") : NULL;
+}
+
+static inline PyObject *persist(attempt_function attempt, struct oph_py_op *self,
+                                PyObject *const *values, Py_ssize_t n_inputs, PyObject *names)
+{
+    PyObject *result;
+    do
+        result = attempt(self, values, (size_t)n_inputs, names);
+    while (OPH_UNLIKELY(!result) && !PyErr_Occurred());
+    return result;
+}
+
+PyObject *oph_py_invoke_call(PyObject *self, PyObject *const *values, size_t count, PyObject *names)
+{
+    return persist(try_execute, (struct oph_py_op *)self, values, PyVectorcall_NARGS(count), names);
+}
+
+PyObject *oph_py_invoke_submit(struct oph_py_op *self, PyObject *const *values, Py_ssize_t n_inputs,
+                               PyObject *names)
+{
+    return persist(try_submit, self, values, n_inputs, names);
+}
+
+PyObject *oph_py_invoke_infer(struct oph_py_op *self, PyObject *const *values, Py_ssize_t n_inputs,
+                              PyObject *names)
+{
+    return persist(try_infer, self, values, n_inputs, names);
+}
+
+PyObject *oph_py_invoke_supports(struct oph_py_op *self, PyObject *const *values,
+                                 Py_ssize_t n_inputs, PyObject *names)
+{
+    return persist(try_supports, self, values, n_inputs, names);
+}

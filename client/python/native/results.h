@@ -1,0 +1,36 @@
+/* What a finished call returns. */
+#ifndef OPH_PY_RESULTS_H
+#define OPH_PY_RESULTS_H
+
+#include "view.h"
+
+/* The arrays of a call that bear on its results. All are borrowed. */
+struct oph_py_arrays {
+    const struct oph_py_view *inputs; /* NULL unless the op may write to one */
+    size_t n_inputs;
+    const struct oph_py_view *given; /* NULL, or a view for each output */
+    PyObject *model;                 /* whose kind the results take; NULL for NumPy's */
+};
+
+static inline PyObject *oph_py_results_model(const struct oph_py_view *inputs, size_t n_inputs)
+{
+    for (const struct oph_py_view *view = inputs; view < inputs + n_inputs; view++) {
+        if (!view->array)
+            continue;
+        if (OPH_LIKELY(!oph_tensor_is_list(&view->tensor)))
+            return view->from_dlpack ? view->array : NULL;
+        if (oph_tensor_item_count(&view->tensor))
+            return oph_py_view_items(view)->from_dlpack ? oph_py_view_items(view)->array : NULL;
+    }
+    return NULL;
+}
+
+/* Brings the op's writes to the caller's arrays, and returns one result, or a tuple. Consumes the
+ * tensors that libophost made. */
+PyObject *oph_py_results_make(const struct oph_py_arrays *arrays, oph_tensor **outputs,
+                              size_t n_outputs);
+/* Only consumes them. */
+void oph_py_results_discard(const struct oph_py_view *given, oph_tensor **outputs,
+                            size_t n_outputs);
+
+#endif

@@ -1,0 +1,90 @@
+"""A connection that remembers how it was made, so that another process can make its like."""
+
+from __future__ import annotations
+
+import json
+import os
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from ophost import _native
+from ophost._errors import Unavailable
+
+if TYPE_CHECKING:
+    from ophost._poller import Poller
+    from ophost._roles import Roles
+
+NO_WAIT = -1.0
+
+
+class Target(NamedTuple):
+    """connect()'s arguments, as libophost takes them. Paths are absolute."""
+
+    address: bytes
+    plugins: tuple[bytes, ...]
+    wait: float
+    threads: int
+
+
+class Connection(_native.Connection):
+    """What a Host and its ops share. It refers to neither, so dropping them all closes it."""
+
+    target: Target
+    lineage: bytes  # the same in every unpickled copy
+    definitions: dict[frozenset[str], str]  # manifests by their ops' names, oldest first
+    loaded: dict[str, bytes]  # paths by plugin name
+    roles: dict[str, Roles]  # as last learnt, by op name, which spares a bind the asking
+    pollers: dict[object, Poller]  # by event loop
+
+    @classmethod
+    def open(cls, target: Target) -> Connection:
+        self = cls(*target)
+        self.target = target
+        self.lineage = os.urandom(16)
+        self.definitions = {}
+        self.loaded = {}
+        self.roles = {}
+        self.pollers = {}
+        return self
+
+    def close(self) -> None:
+        super().close()
+        for poller in [*self.pollers.values()]:
+            poller.nudge()
+
+    def define_ops(self, manifest: str) -> frozenset[str]:
+        plugins = json.loads(self.define(manifest))["plugins"]
+        names = frozenset(name for plugin in plugins for name in plugin["ops"])
+        self.definitions.pop(names, None)
+        self.definitions[names] = manifest
+        self.roles.clear()
+        return names
+
+    def load_plugins(self, path: bytes) -> Any:
+        plugins = json.loads(self.load(path))["plugins"]
+        self.loaded.update((plugin["name"], path) for plugin in plugins)
+        self.roles.clear()
+        return plugins
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        manifests = [*self.definitions.values()]
+        address = os.fsencode(self.address())
+        return _reopen, (address, self.target, self.lineage, manifests, dict(self.loaded))
+
+
+def _reopen(
+    address: bytes, target: Target, lineage: bytes, manifests: list[str], loaded: dict[str, bytes]
+) -> Connection:
+    """Joins the same daemon. A private one that has ended is replaced by one like it."""
+    private = address.startswith(b"@")
+    try:
+        connection = Connection.open(Target(address, (), NO_WAIT if private else target.wait, 0))
+    except Unavailable:
+        if not private:
+            raise
+        connection = Connection.open(target)
+        for path in dict.fromkeys(loaded.values()):
+            connection.load_plugins(path)
+    connection.target, connection.lineage, connection.loaded = target, lineage, loaded
+    for manifest in manifests:
+        connection.define_ops(manifest)
+    return connection

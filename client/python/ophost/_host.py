@@ -1,0 +1,228 @@
+"""connect(), the Host that it returns, and ops by attribute name."""
+
+from __future__ import annotations
+
+import builtins
+import json
+import os
+import re
+import reprlib
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ophost._connection import NO_WAIT, Connection, Target
+from ophost._errors import InvalidArgument, NoSuchOp, NotFound
+from ophost._op import Op, bind
+from ophost._specs import dtype_name, is_dtype, shape_tuple
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+    Path = str | bytes | os.PathLike[str] | os.PathLike[bytes]
+    Attribute = bool | int | float | str | np.generic | Sequence[Any] | NDArray[Any]
+
+_NUMBERS = (int, float, np.integer, np.floating)
+
+
+def connect(
+    address: Path | None = None,
+    *,
+    plugins: Path | Iterable[Path] | None = None,
+    wait: float | None = None,
+    threads: int | None = None,
+) -> Host:
+    """Connects to a daemon.
+
+    With `plugins` (plugins, or folders of them), starts a private daemon, whose workers have
+    `threads` threads. With `address`, waits up to `wait` seconds (10 unless given) for the daemon
+    there. With neither, uses $OPHOST_ADDRESS, else a daemon in $XDG_RUNTIME_DIR/ophost or
+    /run/ophost, else a private one.
+    """
+    if isinstance(plugins, (str, bytes, os.PathLike)):
+        plugins = [plugins]
+    if not isinstance(address, (str, bytes, os.PathLike, type(None))):
+        raise InvalidArgument(f"address is {address!r}, expected a path; plugins go in plugins=")
+    if wait is not None and not (isinstance(wait, _NUMBERS) and wait >= 0):
+        raise InvalidArgument(f"wait is {wait!r}, expected 0 or more seconds")
+    if threads is not None and not (isinstance(threads, (int, np.integer)) and 0 < threads < 2**31):
+        raise InvalidArgument(f"threads is {threads!r}, expected a count above 0")
+    target = Target(
+        address=b"" if address is None else _address(address),
+        plugins=tuple(_absolute(path) for path in plugins or ()),
+        wait=0.0 if wait is None else wait or NO_WAIT,
+        threads=threads or 0,
+    )
+    return Host(Connection.open(target))
+
+
+def _absolute(path: Path) -> bytes:
+    """A path that means the same after chdir. Links are kept, since they may be swapped."""
+    encoded = os.fsencode(path)
+    if not encoded or b"\0" in encoded:
+        raise InvalidArgument(f"{path!r} is not a path")
+    return encoded if os.path.isabs(encoded) else os.path.join(os.getcwdb(), encoded)
+
+
+def _address(address: Path) -> bytes:
+    encoded = os.fsencode(address)
+    return encoded if encoded.startswith(b"@") else _absolute(address)
+
+
+class Ops:
+    """Ops by attribute: `ops.softmax(x)`. Each is bound on first use and kept, state and all."""
+
+    # Mangled, so that they hide no op.
+    __slots__ = ("__connection", "__dict__", "__names")
+
+    def __init__(self, connection: Connection, names: frozenset[str] | None = None) -> None:
+        self.__connection = connection
+        self.__names = names
+
+    def __getattr__(self, name: str) -> Op:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        if self.__names is not None and name not in self.__names:
+            raise NoSuchOp(f'the manifest has no op "{name}", only {", ".join(dir(self))}')
+        try:
+            op = bind(self.__connection, name, {})
+        except NotFound as error:
+            raise NoSuchOp(*error.args) from None
+        kept: Op = vars(self).setdefault(name, op)
+        return kept
+
+    def __dir__(self) -> Iterable[str]:
+        if self.__names is not None:
+            return self.__names
+        return [op["name"] for op in json.loads(self.__connection.list())["ops"]]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Ops, (self.__connection, self.__names)
+
+
+class Host:
+    """A connection to a daemon, from connect(). Threads and forked children may share it."""
+
+    ops: Ops
+    """The ops of the catalogue, and this connection's own, with no attributes bound."""
+
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+        self.ops = Ops(connection)
+
+    @property
+    def address(self) -> str:
+        """The daemon's address. A private daemon's starts with "@"."""
+        return self._connection.address()
+
+    @property
+    def closed(self) -> bool:
+        return self._connection.closed
+
+    def close(self) -> None:
+        """Ends the workers. Arrays stay valid; unfinished and later calls raise Unavailable."""
+        self._connection.close()
+
+    def op(self, name_or_id: str | int, /, **attrs: Attribute) -> Op:
+        """Binds an op, with attributes that apply to its every call, and a state of its own."""
+        if isinstance(name_or_id, np.integer):
+            name_or_id = int(name_or_id)
+        return bind(self._connection, name_or_id, attrs)
+
+    def empty(
+        self, shape: int | Iterable[int], dtype: Any = "float32", *, device: object = None
+    ) -> NDArray[Any]:
+        """An uncleared array in shared memory. Calls copy neither it nor its dense views."""
+        if device is not None and str(device) != "cpu":
+            raise InvalidArgument(f'device {device!r} is not supported in this release, only "cpu"')
+        extents = shape_tuple(shape)
+        if dtype is None or extents is None or None in extents:
+            raise InvalidArgument(f"shape {shape!r} and dtype {dtype!r} must be given in full")
+        array: NDArray[Any] = self._connection.empty((dtype_name(dtype), extents))
+        return array
+
+    def trim(self) -> None:
+        """Gives all unused shared memory back to the kernel now."""
+        self._connection.trim()
+
+    def define(self, manifest: Mapping[str, Any] | str) -> Ops:
+        """Builds a manifest (a dict or YAML text) or a SiMa op, which only this connection sees."""
+        names = self._connection.define_ops(_manifest_text(manifest))
+        self._forget(names)
+        return Ops(self._connection, names)
+
+    def load(self, path: Path) -> builtins.list[dict[str, Any]]:
+        """Adds a plugin, or a folder of them, to the daemon. Returns each one's name and ops."""
+        plugins: builtins.list[dict[str, Any]] = self._connection.load_plugins(_absolute(path))
+        self._forget(name for plugin in plugins for name in plugin["ops"])
+        return plugins
+
+    def unload(self, plugin: str) -> None:
+        """Removes a plugin that load() added. Ops that are already bound go on serving."""
+        self._connection.unload(plugin)
+        self._connection.loaded.pop(plugin, None)
+
+    def list(self) -> builtins.list[dict[str, Any]]:
+        """Every op, with its name, id, plugin, version, schema and error."""
+        ops: builtins.list[dict[str, Any]] = json.loads(self._connection.list())["ops"]
+        return ops
+
+    def status(self) -> dict[str, Any]:
+        """The daemon's readiness, its plugins with their errors, and its workers."""
+        status: dict[str, Any] = json.loads(self._connection.status())
+        return status
+
+    def stats(self) -> dict[str, Any]:
+        """The daemon's counts: calls, errors and time for each op, reloads, crashes and memory."""
+        stats: dict[str, Any] = json.loads(self._connection.stats())
+        return stats
+
+    def _forget(self, names: Iterable[str]) -> None:
+        """These names may now stand for another plugin's ops."""
+        for name in names:
+            op = vars(self.ops).get(name)
+            if op is not None and op._roles.stateful:
+                op._relearn()  # which moves it on, where a new op would hide the loss of its state
+            else:
+                vars(self.ops).pop(name, None)
+
+    def __enter__(self) -> Host:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Host, (self._connection,)
+
+    def __repr__(self) -> str:
+        return "<ophost.Host, closed>" if self.closed else f"<ophost.Host at {self.address}>"
+
+
+def _manifest_text(manifest: Mapping[str, Any] | str) -> str:
+    if isinstance(manifest, str):
+        return manifest
+    if not isinstance(manifest, Mapping):
+        raise InvalidArgument(
+            f"the manifest has type {type(manifest).__name__}, expected a dict or YAML text; "
+            "for a plugin's path, use load()"
+        )
+    try:
+        text = json.dumps(manifest, ensure_ascii=False, indent=1, default=_plain_value)
+    except (TypeError, ValueError) as error:
+        raise InvalidArgument(f"the manifest cannot be written as JSON: {error}") from None
+    # JSON is YAML, but YAML has no surrogate pairs, and folds or refuses these when they are bare.
+    return re.sub("[\x7f-\x9f\u2028\u2029\ufeff]", lambda c: f"\\u{ord(c[0]):04x}", text)
+
+
+def _plain_value(value: object) -> object:
+    if isinstance(value, os.PathLike):
+        return os.fsdecode(value)
+    if isinstance(value, Mapping):
+        return dict(value)
+    if isinstance(value, (np.integer, np.floating, np.bool_, np.ndarray)):
+        return value.tolist()
+    if is_dtype(value):
+        return dtype_name(value)
+    raise TypeError(f"it holds {reprlib.repr(value)}, of type {type(value).__name__}")
