@@ -1,0 +1,16 @@
+add_library(builder_driver STATIC driver.c)
+target_link_libraries(builder_driver PUBLIC test_support ophost_protocol ${CMAKE_DL_LIBS})
+add_dependencies(builder_driver ophost-builder)
+
+ophost_test(builds LINK builder_driver)
+ophost_test(cache LINK builder_driver)
+ophost_test(macros LINK builder_driver)
+ophost_test(manifests LINK builder_driver)
+ophost_test(packs LINK builder_driver PkgConfig::sodium)
+ophost_test(prototypes LINK builder_driver)
+ophost_test(versions LINK builder_driver)
+
+foreach(name built_plugins header manual served_keys)
+  ophost_test(${name} LINK test_daemon_support ophost_npy builder_driver)
+  add_dependencies(test_${name} ophost_cli)
+endforeach()

@@ -1,0 +1,16 @@
+add_library(attempts MODULE attempts.c)
+target_link_libraries(attempts PRIVATE ophost_op_header)
+set_target_properties(attempts PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+
+add_library(sandbox_support STATIC trial.c)
+target_link_libraries(sandbox_support PUBLIC test_daemon_support)
+target_compile_definitions(sandbox_support PUBLIC ATTEMPTS_LIBRARY="$<TARGET_FILE:attempts>")
+add_dependencies(sandbox_support attempts ophost_cli)
+
+foreach(name confinement needs)
+  ophost_test(${name} LINK sandbox_support)
+endforeach()
+ophost_test(users LINK sandbox_support)
+pkg_check_modules(seccomp REQUIRED IMPORTED_TARGET libseccomp)
+ophost_test(modes LINK sandbox_support PkgConfig::seccomp)
+set_tests_properties(confinement PROPERTIES LABELS threads)
