@@ -10,4 +10,5 @@ add_library(ophost_protocol_objects OBJECT ${sources})
 target_link_libraries(ophost_protocol_objects PUBLIC ophost_protocol_headers)
 
 add_library(ophost_protocol STATIC $<TARGET_OBJECTS:ophost_protocol_objects>)
-target_link_libraries(ophost_protocol PUBLIC ophost_protocol_headers Threads::Threads m)
+target_link_libraries(ophost_protocol PUBLIC ophost_protocol_headers Threads::Threads m
+                      ${CMAKE_DL_LIBS})

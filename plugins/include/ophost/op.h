@@ -105,7 +105,7 @@ typedef struct oph_float4_e2m1fnx2 {
 
 /* DLPack's DLTensor. An op gets it with byte_offset 0 and strides (counted in elements) filled in,
  * and dense and row-major unless its manifest says `strided` or `order: F`. data is aligned to the
- * element's size. */
+ * element's size. On CUDA it is a device pointer, and on OpenCL a cl_mem. */
 typedef struct oph_tensor {
     void *data;
     oph_device device;
@@ -168,6 +168,7 @@ struct oph_context {
     void *(*declared_scratch)(oph_context *ctx, size_t *out_size_bytes);
     int64_t (*capacity)(oph_context *ctx, const oph_tensor *output);
     void *(*stream)(oph_context *ctx);
+    void *(*kernel)(oph_context *ctx, const char *name);
 };
 
 #ifdef OPH_PLUGIN
@@ -252,16 +253,25 @@ static inline void *oph_state(oph_context *ctx)
     return ctx->state(ctx);
 }
 
-/* The uncleared memory that the manifest's `scratch` asks for, aligned to 64 bytes. */
+/* The uncleared memory that the manifest's `scratch` asks for, aligned to 64 bytes. It lies on the
+ * op's device, as a tensor's data does. */
 static inline void *oph_scratch_declared(oph_context *ctx, size_t *out_size_bytes)
 {
     return ctx->declared_scratch(ctx, out_size_bytes);
 }
 
-/* The device's stream, which is NULL on the CPU. */
+/* Where the op queues its work: a CUstream, which is also a cudaStream_t, or a cl_command_queue.
+ * NULL on the CPU. Only a `reentrant` op ever gets more than one on a device. */
 static inline void *oph_stream(oph_context *ctx)
 {
     return ctx->stream(ctx);
+}
+
+/* On OpenCL, the cl_kernel of this name in the plugin's .cl sources, which the op must not release.
+ * NULL, and the call fails, when there is none. */
+static inline void *oph_kernel(oph_context *ctx, const char *name)
+{
+    return ctx->kernel(ctx, name);
 }
 
 /* Sets a bounded dimension. The outputs that use it get their final shapes and strides at once,

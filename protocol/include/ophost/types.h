@@ -82,6 +82,13 @@ OPH_API const char *oph_status_name(oph_status status);
 OPH_API const char *oph_dtype_name(oph_dtype dtype);
 OPH_API bool oph_dtype_parse(const char *name, oph_dtype *out_dtype);
 
+#define OPH_DEVICE_NAME_SIZE 32
+
+/* "cpu", "cuda:0" or "opencl:1". Returns the buffer. */
+OPH_API const char *oph_device_name(oph_device device, char buffer[OPH_DEVICE_NAME_SIZE]);
+/* Also takes "cuda" and "opencl", for number 0. */
+OPH_API bool oph_device_parse(const char *name, oph_device *out_device);
+
 /* Where a call takes or gives a list of tensors, one oph_tensor stands for it. */
 #define OPH_CODE_LIST 129
 

@@ -77,6 +77,19 @@ OPH_API OPH_MUST_CHECK oph_status oph_tensor_new(oph_connection *connection, oph
                                                  int32_t ndim, const int64_t *shape,
                                                  oph_tensor **out_tensor, oph_error *err);
 
+/* The same on a device, such as "cuda:1". It outlives every worker, and a call on it runs on that
+ * device. On "opencl", data is host memory; on "cuda", a device pointer in the primary context. */
+OPH_API OPH_MUST_CHECK oph_status oph_tensor_new_on(oph_connection *connection, const char *device,
+                                                    oph_dtype dtype, int32_t ndim,
+                                                    const int64_t *shape, oph_tensor **out_tensor,
+                                                    oph_error *err);
+
+/* Copies between two tensors of one dtype and shape, with any strides and on any devices, that do
+ * not overlap. It first waits for `stream`, as a call would, and returns when the copy is done. */
+OPH_API OPH_MUST_CHECK oph_status oph_tensor_copy(oph_connection *connection, const oph_tensor *to,
+                                                  const oph_tensor *from, void *stream,
+                                                  oph_error *err);
+
 /* A uint8 tensor over the whole of a plain file, which is open for reading and writing. Workers map
  * the file too, so a dense, aligned view of it is neither copied nor touched in this process,
  * unless it overlaps what the op writes, is `bytes`, or is for `clobber` or `order: F`. If the file
@@ -92,7 +105,7 @@ OPH_API int oph_tensor_inplace_input(const oph_tensor *tensor);
  * it uses. */
 OPH_API void oph_tensor_free(oph_tensor *tensor);
 
-/* Gives all unused shared memory back to the kernel now. */
+/* Gives all unused shared memory and GPU memory back now. The latter waits for the whole GPU. */
 OPH_API void oph_trim(oph_connection *connection);
 
 /* ---- Ops ---- */
@@ -163,7 +176,8 @@ typedef struct oph_call_options {
     size_t n_attrs;
     /* NULL, or one for each output: its dtype and shape, where the schema leaves them open. */
     const oph_spec *out_specs;
-    /* NULL or "cpu". */
+    /* Where the op runs, such as "cpu", "opencl" or "cuda:1". NULL means where its tensors lie, and
+     * for host tensors the CPU if the op has a form for it. New outputs lie where the inputs do. */
     const char *device;
     /* If not NULL, OPH_VERSION_SIZE bytes that receive the version that served the call. For a
      * submitted call, oph_wait writes them. */
@@ -173,6 +187,12 @@ typedef struct oph_call_options {
     uint64_t read_only_inputs;
     /* A bit for each optional output that is not wanted. Its place in `outputs` stays NULL. */
     uint64_t skipped_outputs;
+    /* For tensors on a GPU: the CUstream whose work so far the op must come after, and on which new
+     * outputs will be used. NULL is the default stream. */
+    void *stream;
+    /* Shares a GPU tensor that is not the connection's by legacy IPC handle, and does not copy it.
+     * The op can then reach the whole allocation that the tensor lies in. */
+    bool cuda_ipc;
 } oph_call_options;
 
 /* For C: oph_execute(..., OPH_CALL_OPTIONS(.timeout_s = 0.5), &err). */
@@ -210,7 +230,8 @@ OPH_API OPH_MUST_CHECK oph_status oph_op_supports(oph_op *op, const oph_spec *co
  *
  * Inputs outside shared memory are copied before this returns; those inside must not be written
  * until the call is done. outputs is NULL, or as for oph_execute; the memory of a given output
- * or a mutable input must last until oph_wait, which may be what fills it. */
+ * or a mutable input must last until oph_wait, which may be what fills it. For tensors on a GPU it
+ * first waits for the work that is on their stream. */
 OPH_API OPH_MUST_CHECK oph_status oph_submit(oph_op *op, const oph_tensor *const *inputs,
                                              size_t n_inputs, oph_tensor *const *outputs,
                                              size_t n_outputs, const oph_call_options *options,
@@ -242,6 +263,10 @@ OPH_API size_t oph_poll(oph_connection *connection);
 /* Readiness, plugins with their errors, and workers. Never waits for a build. */
 OPH_API OPH_MUST_CHECK oph_status oph_daemon_status(oph_connection *connection, char **out_json,
                                                     oph_error *err);
+/* The devices that the daemon can use, and why it has none of some kind. The first time, it waits
+ * for the drivers to be asked. */
+OPH_API OPH_MUST_CHECK oph_status oph_devices(oph_connection *connection, char **out_json,
+                                              oph_error *err);
 /* Counts of calls, errors and time for each op and version, and of reloads, crashes and memory. */
 OPH_API OPH_MUST_CHECK oph_status oph_stats(oph_connection *connection, char **out_json,
                                             oph_error *err);
