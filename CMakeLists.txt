@@ -10,8 +10,8 @@ add_subdirectory(client)
 add_subdirectory(systemd)
 
 # All that is installed.
-add_custom_target(ophost_product DEPENDS ophostd ophost-worker ophost-builder ophost_bundled
-                  ophost-gateway ophost_cli ophost ophost_static)
+add_custom_target(ophost_product DEPENDS ophostd ophost-worker ophost-builder ophost-device
+                  ophost_bundled ophost-gateway ophost_cli ophost ophost_static)
 
 include(cmake/Packaging.cmake)
 

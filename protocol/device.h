@@ -10,9 +10,8 @@
 _Static_assert(OPH_ANY_DEVICE == 7, "each kind is a bit, so a set of kinds is their sum");
 
 /* In the order of preference, for an op that has several. */
-/* NOLINTNEXTLINE(bugprone-macro-parentheses): kind is a name to declare */
 #define OPH_EACH_DEVICE_KIND(kind)                                                                 \
-    for (int kind = OPH_DEVICE_CPU; kind <= OPH_ANY_DEVICE; kind *= 2)
+    for (int(kind) = OPH_DEVICE_CPU; (kind) <= OPH_ANY_DEVICE; (kind) *= 2)
 
 /* "cpu", "cuda" or "opencl"; NULL for any other number. */
 const char *oph_device_kind_name(int kind);

@@ -12,7 +12,8 @@ enum oph_knock_kind {
     OPH_KNOCK_UNMAP,
     OPH_KNOCK_LANE,     /* with the lane's fd and its socket */
     OPH_KNOCK_MAP_FILE, /* as OPH_KNOCK_MAP, for a plain file, which cannot be sealed */
-    OPH_KNOCK_FORGET    /* a stateful op's state */
+    OPH_KNOCK_FORGET,   /* a stateful op's state */
+    OPH_KNOCK_MAP_GPU   /* as OPH_KNOCK_MAP, for a region on a GPU */
 };
 
 struct oph_knock {
@@ -23,8 +24,14 @@ struct oph_knock {
         uint64_t state_key;
     };
     uint32_t lane_version;
-    uint32_t n_slots;
-    uint64_t now_ns; /* on the client's clock, which a time namespace may shift */
+    union {
+        uint32_t n_slots;
+        uint32_t gpu_number;
+    };
+    union {
+        uint64_t now_ns; /* on the client's clock, which a time namespace may shift */
+        uint64_t gpu_identity;
+    };
 };
 
 _Static_assert(sizeof(struct oph_knock) == 32, "a knock's layout is fixed");

@@ -26,7 +26,8 @@
  *
  * A general request starts with the key of a stateful op's state. Then each tensor that is not in
  * place has a count and that many parts: a descriptor, the bytes at its disposal, its extents, and
- * perhaps its strides. An output has the shape that is wanted, which may be unknown in part.
+ * perhaps its strides or an IPC handle. An output has the shape that is wanted, which may be
+ * unknown in part.
  * The answer replaces the words: a value for each bounded dimension, and, if the op has `infer`,
  * each output part's rank and extents. */
 #define OPH_MAX_WORDS (OPH_MAX_TENSORS * (1 + OPH_MAX_RANK) + OPH_MAX_ATTRS + 2)
@@ -36,7 +37,12 @@
 #define OPH_REGION_INLINE 0 /* the slot's own data */
 #define OPH_RANK_ABSENT 63
 #define OPH_RANK_UNKNOWN 62
-#define OPH_PART_HAS_STRIDES (UINT64_C(1) << 63) /* beside its bytes */
+/* Beside a part's bytes. With a handle, the descriptor has only the offset in that allocation. */
+#define OPH_PART_HAS_STRIDES (UINT64_C(1) << 63)
+#define OPH_PART_IS_ON_GPU (UINT64_C(1) << 62)
+#define OPH_PART_HAS_HANDLE (UINT64_C(1) << 61)
+#define OPH_PART_FLAGS (OPH_PART_HAS_STRIDES | OPH_PART_IS_ON_GPU | OPH_PART_HAS_HANDLE)
+#define OPH_HANDLE_WORDS 8
 /* In a descriptor, where the entry does not settle it: 1 more than the dtype's row in the table. */
 #define OPH_DTYPE_SHIFT 58
 
@@ -76,7 +82,10 @@ enum oph_request_form {
 enum {
     OPH_REQUEST_HAS_COPIED_BYTES =
         1, /* how much the client copies outside the slot, for the counts */
-    OPH_REQUEST_HAS_DEADLINE = 2
+    OPH_REQUEST_HAS_DEADLINE = 2,
+    /* Only a general one. Before its key, for the counts: how long the client has waited for its
+     * stream, and how long it has copied on a GPU. */
+    OPH_REQUEST_HAS_TIMES = 4
 };
 
 /* The other bits of the flags count the inputs that a plain request leaves off the end. They take

@@ -10,10 +10,10 @@
  *     combination or shape that the version lacks stands for the first's, in the modes that the
  *     name has. `again` is for an op that is bound already, and `from_user` keeps it from falling
  *     back to a bundled op.
- *  -> {plugin, version, bundled, schema, worker, entries: [{variant, entry}]}
- *     with the worker's door and pidfd as fds
+ *  -> {plugin, version, bundled, schema, worker, device, entries: [{variant, entry}]}
+ *     with the worker's door and pidfd as fds. `device` is where the op runs on host tensors.
  * {call: "stop", worker, reason}           -> {cause, stopped}, once that worker is dead
- * {call: "status" | "list" | "stats"}      -> {json}
+ * {call: "status" | "list" | "stats" | "devices"} -> {json}
  * {call: "describe", op}                   -> {json}
  * {call: "find", id}                       -> {op}, its name; an id that two names have is refused
  * {call: "schema", schema}                 -> {json}

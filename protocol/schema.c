@@ -21,6 +21,7 @@ oph_status oph_schema_new(const char *name, const char *doc, struct oph_schema *
     if (!schema->name || !schema->doc)
         return oph_error_no_memory(err);
     schema->quick = true;
+    schema->devices = OPH_DEVICE_CPU;
     schema->n_variants = 1;
     uint32_t first_format;
     OPH_TRY(oph_schema_need_format(schema, "ND", &first_format, err));

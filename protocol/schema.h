@@ -2,6 +2,7 @@
 #ifndef OPH_SCHEMA_H
 #define OPH_SCHEMA_H
 
+#include "protocol/device.h"
 #include "protocol/dtype.h"
 #include "protocol/message.h"
 
@@ -65,6 +66,7 @@ struct oph_schema {
     struct oph_schema_attr *attrs;
     size_t min_inputs; /* all after these are optional */
     unsigned traits;
+    int devices; /* the kinds that it runs on, and never none */
     /* Its calls need more than dense tensors whose shapes the client knows, so they take the
      * general path. Only ops that use such a feature pay for it. */
     bool is_general;
@@ -156,10 +158,14 @@ const char *oph_attr_type_name(oph_attr_type type);
  *    attrs: [{name, type, default}]}        default is left out for a required attribute
  * A tensor also has those keys of its long form that are set. Where the op has them, there are also
  *   signatures: [{TENSOR: "DTYPE FORMAT"}], requires: [text], scratch: text,
- *   infer, check, create, stateful, specialize: true */
+ *   infer, check, create, stateful, specialize: true, and unless it is only the CPU devices: [kind]
+ */
 void oph_put_schema(struct oph_writer *writer, const char *key, const struct oph_schema *schema);
 OPH_MUST_CHECK oph_status oph_schema_unpack(const msgpack_object *map,
                                             struct oph_schema **out_schema, oph_error *err);
+
+/* Its `devices`, without unpacking the rest. */
+int oph_schema_devices_in(const msgpack_object *map);
 
 /* A combination is a choice of dtype for each variable, or a row of `signatures`. Its number holds
  * for one schema, and 0 is the first. */
@@ -170,20 +176,22 @@ oph_dtype oph_schema_dtype(const struct oph_schema *schema, uint32_t combination
 const char *oph_schema_format(const struct oph_schema *schema, uint32_t combination, size_t index);
 
 /* A variant's name holds across versions:
- *     COMBINATION [";precise"] [";deterministic"] [";" DIMENSION "=" EXTENT {"," ...}]
- * COMBINATION is "", "T=float32,U=int64", or for a row "float16:NCHW,int64:ND". The last part is
- * there exactly when the op is specialized and its inputs name dimensions. */
+ *     COMBINATION [";precise"] [";deterministic"] [";@" DEVICE] [";" DIMENSION "=" EXTENT {","
+ * ...}] COMBINATION is "", "T=float32,U=int64", or for a row "float16:NCHW,int64:ND". The last part
+ * is there exactly when the op is specialized and its inputs name dimensions. DEVICE is such as
+ * "cuda:0", and never the CPU. */
 #define OPH_VARIANT_NAME_SIZE 6144
 
 struct oph_variant {
     uint32_t combination;
     bool precise, deterministic;
     int64_t extents[OPH_MAX_SPECIALIZED]; /* 0 past the last, and for an absent input's */
+    oph_device device;                    /* or all zero, for the CPU */
 };
 
 /* The name of extents[index], or NULL past the last. */
 const char *oph_schema_specialized(const struct oph_schema *schema, size_t index);
-/* The one that is built at load. */
+/* The one that is built at load, for the first kind of device that the op has. */
 struct oph_variant oph_variant_first(const struct oph_schema *schema);
 void oph_variant_name(const struct oph_schema *schema, const struct oph_variant *variant,
                       char out_name[OPH_VARIANT_NAME_SIZE]);

@@ -107,6 +107,13 @@ static void put_rest(struct oph_writer *writer, const struct oph_schema *schema)
     for (size_t i = 0; i < OPH_COUNT(trait_keys); i++)
         if (schema->traits >> i & 1)
             oph_put_bool(writer, trait_keys[i], true);
+    if (schema->devices != OPH_DEVICE_CPU) {
+        oph_put_array(writer, "devices");
+        OPH_EACH_DEVICE_KIND (kind)
+            if (schema->devices & kind)
+                oph_put_str(writer, NULL, oph_device_kind_name(kind));
+        oph_put_end(writer);
+    }
 }
 
 void oph_put_schema(struct oph_writer *writer, const char *key, const struct oph_schema *schema)
@@ -207,6 +214,15 @@ static oph_status unpack_tensor(struct oph_schema *schema, const msgpack_object 
     return (is_input ? oph_schema_add_input : oph_schema_add_output)(schema, &tensor, err);
 }
 
+int oph_schema_devices_in(const msgpack_object *map)
+{
+    msgpack_object_array names = oph_get_array(map, "devices");
+    int kinds = 0;
+    for (uint32_t i = 0; i < names.size; i++)
+        kinds |= oph_device_kind_parse(oph_as_str(&names.ptr[i]));
+    return kinds ?: OPH_DEVICE_CPU;
+}
+
 static oph_status unpack_rest(struct oph_schema *schema, const msgpack_object *map, oph_error *err)
 {
     msgpack_object_array rows = oph_get_array(map, "signatures");
@@ -224,6 +240,7 @@ static oph_status unpack_rest(struct oph_schema *schema, const msgpack_object *m
     for (size_t i = 0; i < OPH_COUNT(trait_keys); i++)
         if (oph_get_bool(map, trait_keys[i]))
             OPH_TRY(oph_schema_add_trait(schema, (enum oph_trait)(1U << i), err));
+    schema->devices = oph_schema_devices_in(map);
     return OPH_OK;
 }
 

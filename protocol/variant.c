@@ -7,7 +7,7 @@
 #define SAMPLE_EXTENT 64
 #define LONGEST_DTYPE 20
 
-_Static_assert(OPH_MAX_TENSORS *(LONGEST_DTYPE + OPH_FORMAT_SIZE + 1) + 32 +
+_Static_assert(OPH_MAX_TENSORS *(LONGEST_DTYPE + OPH_FORMAT_SIZE + 1) + 48 +
                        OPH_MAX_SPECIALIZED * (OPH_MAX_NAME + 21) <=
                    OPH_VARIANT_NAME_SIZE,
                "the longest name fits");
@@ -26,6 +26,8 @@ const char *oph_schema_specialized(const struct oph_schema *schema, size_t index
 struct oph_variant oph_variant_first(const struct oph_schema *schema)
 {
     struct oph_variant variant = {0};
+    if (!(schema->devices & OPH_DEVICE_CPU))
+        variant.device.device_type = schema->devices & -schema->devices;
     for (size_t i = 0; oph_schema_specialized(schema, i); i++)
         variant.extents[i] = SAMPLE_EXTENT;
     return variant;
@@ -45,6 +47,8 @@ void oph_variant_name(const struct oph_schema *schema, const struct oph_variant 
                        oph_schema_format(schema, combination, i));
     end = stpcpy(end, variant->precise ? ";precise" : "");
     end = stpcpy(end, variant->deterministic ? ";deterministic" : "");
+    if (!oph_device_is_cpu(variant->device))
+        end = stpcpy(stpcpy(end, ";@"), OPH_DEVICE_TEXT(variant->device));
     const char *name;
     for (size_t i = 0; (name = oph_schema_specialized(schema, i)); i++)
         end += sprintf(end, "%c%s=%" PRId64, i ? ',' : ';', name, variant->extents[i]);
@@ -121,6 +125,18 @@ static bool take_mode(struct oph_scanner *scanner, const char *mode)
     return true;
 }
 
+/* Leaves the device at zero where the name has none. */
+static bool parse_device(struct oph_scanner *scanner, oph_device *device)
+{
+    if (strncmp(scanner->at, ";@", 2) != 0)
+        return true;
+    char name[OPH_DEVICE_NAME_SIZE];
+    size_t length = strcspn(scanner->at += 2, ";");
+    snprintf(name, sizeof name, "%.*s", (int)OPH_MIN(length, sizeof name), scanner->at);
+    scanner->at += length;
+    return oph_device_parse(name, device) && !oph_device_is_cpu(*device);
+}
+
 bool oph_variant_parse(const struct oph_schema *schema, const char *name,
                        struct oph_variant *out_variant)
 {
@@ -131,6 +147,9 @@ bool oph_variant_parse(const struct oph_schema *schema, const char *name,
         return false;
     variant.precise = take_mode(&scanner, "precise");
     variant.deterministic = take_mode(&scanner, "deterministic");
+    if (!parse_device(&scanner, &variant.device) ||
+        !(schema->devices & oph_device_kind(variant.device)))
+        return false;
     const char *dimension;
     for (size_t i = 0; (dimension = oph_schema_specialized(schema, i)); i++)
         if (!oph_scan_take(&scanner, i ? "," : ";") || !oph_scan_take(&scanner, dimension) ||

@@ -16,10 +16,6 @@ oph_status oph_arguments_take_options(struct oph_arguments *arguments,
     if (OPH_UNLIKELY(!(options->timeout_s >= 0)))
         return oph_error_set(err, OPH_INVALID_ARGUMENT, "got a timeout of %g s, expected 0 or more",
                              options->timeout_s);
-    if (OPH_UNLIKELY(options->device) && !oph_streq(options->device, "cpu"))
-        return oph_error_set(err, OPH_INVALID_ARGUMENT,
-                             "got the device \"%s\"; this release supports only \"cpu\"",
-                             options->device);
     if (OPH_UNLIKELY(options->n_attrs && !options->attrs))
         return oph_error_null(err, "attrs");
     return OPH_OK;
@@ -47,11 +43,24 @@ oph_status oph_refuse_memory(const struct oph_schema *schema, size_t index,
     if (!oph_size_bytes(tensor->dtype, tensor->ndim, tensor->shape, &size))
         return oph_error_set(err, OPH_LIMIT_EXCEEDED, "the size of %s \"%s\" overflows 64 bits",
                              role, name);
-    if (tensor->device.device_type != OPH_DEVICE_CPU)
-        return oph_error_set(err, OPH_INVALID_ARGUMENT,
-                             "%s \"%s\" is on a device of type %d, expected the CPU (%d)", role,
-                             name, tensor->device.device_type, OPH_DEVICE_CPU);
+    if (tensor->device.device_type != OPH_DEVICE_CPU && !oph_device_is_valid(tensor->device))
+        return oph_error_set(
+            err, OPH_INVALID_ARGUMENT, "%s \"%s\" is on %s, which ophost cannot reach", role, name,
+            tensor->device.device_type ? OPH_DEVICE_TEXT(tensor->device) : "a device of type 0");
     return oph_error_set(err, OPH_INVALID_ARGUMENT, "the data of %s \"%s\" is NULL", role, name);
+}
+
+oph_status oph_refuse_device(const struct oph_schema *schema, const struct oph_arguments *arguments,
+                             oph_error *err)
+{
+    char kinds[32] = "", *end = kinds;
+    OPH_EACH_DEVICE_KIND (kind)
+        if (schema->devices & kind)
+            end = stpcpy(stpcpy(end, end == kinds ? "" : " and "), oph_device_kind_name(kind));
+    return oph_error_set(err, OPH_INVALID_ARGUMENT,
+                         "it has no implementation for %s%s, only for %s",
+                         oph_device_kind_name(arguments->device.device_type),
+                         arguments->options->device ? "" : ", where its tensors lie", kinds);
 }
 
 oph_status oph_check_overlap(const struct oph_schema *schema, const struct oph_arguments *arguments,
@@ -78,8 +87,8 @@ oph_status oph_arguments_verify(struct oph_binding *binding, const struct oph_ar
     if (OPH_UNLIKELY(oph_takes_general_path(binding, arguments))) {
         OPH_AUTO_FREE struct oph_survey *survey = NULL;
         OPH_TRY(oph_survey_new(binding, arguments, &survey, err));
-        *out_has_entry =
-            oph_binding_entry(binding, &survey->fit.match, out_variant) != OPH_NO_ENTRY;
+        *out_has_entry = oph_binding_entry(binding, &survey->fit.match, survey->device,
+                                           out_variant) != OPH_NO_ENTRY;
         return OPH_OK;
     }
     const struct oph_schema *schema = binding->schema;
@@ -98,6 +107,8 @@ oph_status oph_arguments_verify(struct oph_binding *binding, const struct oph_ar
         if (given && size)
             OPH_TRY(oph_check_overlap(schema, arguments, i, err));
     }
-    *out_has_entry = oph_binding_entry(binding, &fit.match, out_variant) != OPH_NO_ENTRY;
+    *out_has_entry =
+        oph_binding_entry(binding, &fit.match, oph_arguments_device(binding, arguments),
+                          out_variant) != OPH_NO_ENTRY;
     return OPH_OK;
 }

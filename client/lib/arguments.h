@@ -18,7 +18,22 @@ struct oph_arguments {
     const oph_call_options *options; /* of this release's size */
     size_t copied_bytes;             /* to and from a submitted call's stand-ins in regions */
     struct oph_inference *inference; /* NULL unless the op is only asked about these arguments */
+
+    /* All zero for host tensors that run where their op does by default. See residence.h. */
+    oph_device home, device; /* where the tensors lie, and where the op is to run */
+    struct oph_gpu_use *gpu; /* of `home`, once the tensors' producer has been waited for */
+    uint64_t user;           /* the key of the caller's stream, from then on */
+    uint64_t producer_ns, copy_ns;
 };
+
+static inline oph_device oph_arguments_device(const struct oph_binding *binding,
+                                              const struct oph_arguments *arguments)
+{
+    return arguments->device.device_type ? arguments->device : binding->device;
+}
+
+OPH_COLD oph_status oph_refuse_device(const struct oph_schema *schema,
+                                      const struct oph_arguments *arguments, oph_error *err);
 
 /* Points arguments->options at the caller's, or at `room` when those are of another size. */
 OPH_MUST_CHECK oph_status oph_arguments_take_options(struct oph_arguments *arguments,
@@ -39,7 +54,7 @@ static inline bool oph_takes_general_path(const struct oph_binding *binding,
                                           const struct oph_arguments *arguments)
 {
     return binding->schema->is_general || arguments->inference ||
-           arguments->options->skipped_outputs;
+           arguments->options->skipped_outputs || arguments->home.device_type;
 }
 
 static inline oph_status oph_fit_begin(struct oph_fit *fit, const struct oph_binding *binding,
@@ -49,6 +64,8 @@ static inline oph_status oph_fit_begin(struct oph_fit *fit, const struct oph_bin
     if (OPH_UNLIKELY(arguments->n_outputs != schema->n_outputs))
         return oph_error_set(err, OPH_INVALID_ARGUMENT, "got room for %zu outputs, expected %zu",
                              arguments->n_outputs, schema->n_outputs);
+    if (OPH_UNLIKELY(arguments->device.device_type & ~schema->devices))
+        return oph_refuse_device(schema, arguments, err) ?: OPH_INVALID_ARGUMENT;
     fit->attr_values = binding->values.values;
     if (arguments->options->n_attrs || binding->values.missing)
         OPH_TRY(oph_fit_attrs(fit, binding, arguments, err));

@@ -9,7 +9,7 @@ void oph_binding_free_unbound(struct oph_binding **binding)
         return;
     oph_schema_free((*binding)->schema);
     free((*binding)->entries);
-    free((*binding)->shapes);
+    free((*binding)->listed);
     free((*binding)->format_text);
     free(*binding);
 }
@@ -53,11 +53,13 @@ static oph_status read_entries(struct oph_binding *binding, msgpack_object_array
     binding->entries = malloc(n_combinations * sizeof *binding->entries);
     bool has_shapes = oph_schema_specialized(schema, 0);
     if (!binding->entries ||
-        (has_shapes && !(binding->shapes = calloc(entries.size + 1, sizeof *binding->shapes))))
+        ((has_shapes || schema->devices != OPH_DEVICE_CPU) &&
+         !(binding->listed = calloc(entries.size + 1, sizeof *binding->listed))))
         return oph_error_no_memory(err);
     for (uint32_t i = 0; i < n_combinations; i++)
         binding->entries[i] = OPH_NO_ENTRY;
     binding->loaded = oph_variant_first(schema);
+    binding->loaded.device = binding->device;
     for (uint32_t i = 0; i < entries.size; i++) {
         struct oph_variant variant;
         if (!oph_variant_parse(schema, oph_get_str(&entries.ptr[i], "variant"), &variant) ||
@@ -65,10 +67,13 @@ static oph_status read_entries(struct oph_binding *binding, msgpack_object_array
             variant.deterministic != binding->op->deterministic)
             continue;
         int32_t entry = (uint16_t)oph_get_int(&entries.ptr[i], "entry", 0);
-        binding->entries[variant.combination] = entry;
-        binding->loaded = variant;
-        if (has_shapes)
-            binding->shapes[binding->n_shapes++] = (struct oph_shape_entry){variant, entry};
+        /* So that calls on the CPU recover even when another device does not. */
+        if (oph_device_equal(variant.device, binding->device))
+            binding->loaded = variant;
+        if (binding->listed && (has_shapes || !oph_device_is_cpu(variant.device)))
+            binding->listed[binding->n_listed++] = (struct oph_listed_entry){variant, entry};
+        else
+            binding->entries[variant.combination] = entry;
     }
     return OPH_OK;
 }
@@ -84,6 +89,7 @@ oph_status oph_binding_read(oph_op *op, const msgpack_object *reply,
     snprintf(binding->plugin, sizeof binding->plugin, "%s", oph_get_str(reply, "plugin") ?: "");
     snprintf(binding->version, sizeof binding->version, "%s", oph_get_str(reply, "version") ?: "");
     OPH_TRY(oph_schema_unpack(oph_get(reply, "schema"), &binding->schema, err));
+    oph_device_parse(oph_get_str(reply, "device"), &binding->device);
     oph_attr_values_init(&binding->values, binding->schema);
     OPH_TRY(oph_attr_values_apply(&binding->values, binding->schema, op->attrs, op->n_attrs, err));
     oph_status status = op->formats ? read_formats(binding, op->formats, err) : OPH_OK;
@@ -92,15 +98,28 @@ oph_status oph_binding_read(oph_op *op, const msgpack_object *reply,
     return read_entries(binding, oph_get_array(reply, "entries"), err);
 }
 
-int32_t oph_binding_shape_entry(const struct oph_binding *binding, const struct oph_match *match,
-                                struct oph_variant *out_variant)
+int32_t oph_binding_listed_entry(const struct oph_binding *binding, const struct oph_match *match,
+                                 oph_device device, struct oph_variant *out_variant)
 {
     oph_match_variant(match, out_variant);
-    for (size_t i = 0; i < binding->n_shapes; i++) {
-        const struct oph_variant *known = &binding->shapes[i].variant;
+    out_variant->device = device;
+    for (size_t i = 0; i < binding->n_listed; i++) {
+        const struct oph_variant *known = &binding->listed[i].variant;
         if (known->combination == out_variant->combination &&
+            oph_device_equal(known->device, device) &&
             memcmp(known->extents, out_variant->extents, sizeof known->extents) == 0)
-            return binding->shapes[i].entry;
+            return binding->listed[i].entry;
     }
     return OPH_NO_ENTRY;
+}
+
+bool oph_binding_has(const struct oph_binding *binding, uint32_t combination)
+{
+    if (binding->entries[combination] != OPH_NO_ENTRY)
+        return true;
+    for (size_t i = 0; i < binding->n_listed; i++)
+        if (binding->listed[i].variant.combination == combination &&
+            oph_device_equal(binding->listed[i].variant.device, binding->device))
+            return true;
+    return false;
 }

@@ -31,6 +31,12 @@ oph_status oph_stats(oph_connection *connection, char **out_json, oph_error *err
     return ask_for_json(connection, "stats", &request, out_json, err);
 }
 
+oph_status oph_devices(oph_connection *connection, char **out_json, oph_error *err)
+{
+    OPH_WRITER(request);
+    return ask_for_json(connection, "devices", &request, out_json, err);
+}
+
 oph_status oph_list(oph_connection *connection, char **out_json, oph_error *err)
 {
     OPH_WRITER(request);

@@ -2,6 +2,7 @@
 #include "connection.h"
 
 #include "fork.h"
+#include "gpu.h"
 #include "link.h"
 #include "protocol/address.h"
 #include "queue.h"
@@ -135,6 +136,8 @@ oph_status oph_connect(const oph_connect_options *given, oph_connection **out_co
     connection->refs = 1;
     connection->heap.quota_bytes = SIZE_MAX;
     connection->heap.on_drop = oph_sessions_forget_region;
+    connection->heap.owner = connection;
+    connection->heap.numbers_in_use = connection->region_numbers;
     connection->queues = oph_queues_new(connection);
     if (!connection->queues || !oph_fork_guard(connection)) {
         oph_queues_free(connection->queues);
@@ -163,6 +166,7 @@ void oph_connection_unref_and_unlock(oph_connection *connection)
         return;
     oph_fork_unguard(connection);
     oph_queues_free(connection->queues);
+    oph_gpu_uses_free(connection);
     for (struct oph_definition *definition; (definition = connection->definitions);) {
         connection->definitions = definition->next;
         oph_definition_free(definition);
@@ -186,6 +190,8 @@ void oph_disconnect(oph_connection *connection)
     if (connection->link)
         oph_link_drop(connection->link);
     oph_heap_close(&connection->heap);
+    OPH_EACH (use, connection->gpus)
+        oph_heap_close(&use->heap);
     oph_connection_unref_and_unlock(connection);
 }
 
@@ -201,4 +207,6 @@ void oph_trim(oph_connection *connection)
         return;
     OPH_HOLD(&connection->lock);
     oph_heap_trim(&connection->heap);
+    OPH_EACH (use, connection->gpus)
+        oph_heap_trim(&use->heap);
 }

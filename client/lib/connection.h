@@ -23,6 +23,8 @@ struct oph_connection {
     bool is_closed;
     size_t refs; /* the caller's, and one for each op, shared tensor and subscription */
     struct oph_heap heap;
+    struct oph_gpu_use *gpus;
+    uint64_t region_numbers[OPH_MAX_REGIONS / 64];
     struct oph_session *sessions;
     struct oph_link *link;              /* NULL until the daemon is needed again */
     struct oph_definition *definitions; /* oldest first */

@@ -1,6 +1,7 @@
 /* oph_execute: a call that the calling thread waits for, on a lane of its own. */
 #include "death.h"
 #include "plan.h"
+#include "residence.h"
 
 #include <poll.h>
 #include <sys/socket.h>
@@ -146,6 +147,16 @@ static OPH_COLD oph_status travel_with_more_room(struct execution *call, oph_err
     return status;
 }
 
+/* Comes and goes with the lock. */
+static __attribute__((noinline)) oph_status await_producer(struct execution *call, oph_error *err)
+{
+    oph_connection *connection = call->op->connection;
+    pthread_mutex_unlock(&connection->lock);
+    oph_status status = oph_residence_await(connection, &call->arguments, call->deadline_ns, err);
+    pthread_mutex_lock(&connection->lock);
+    return status;
+}
+
 /* Comes and goes with the lock, and lets go of it while the worker has the call. */
 static inline __attribute__((always_inline)) oph_status make_trip(struct execution *call,
                                                                   oph_error *err)
@@ -156,6 +167,8 @@ static inline __attribute__((always_inline)) oph_status make_trip(struct executi
     call->lane_is_spent = false;
     trip->lane = NULL;
     trip->has_entry = true;
+    if (oph_residence_must_await(trip->binding, &call->arguments))
+        OPH_TRY(await_producer(call, err));
     OPH_TRY(take_lane(call, err));
     if (trip->lane)
         oph_lane_claim(&trip->lane->memory->slots[0].posted);
@@ -170,7 +183,8 @@ static inline __attribute__((always_inline)) oph_status make_trip(struct executi
         status = oph_error_set(err, OPH_UNAVAILABLE, "its worker was replaced");
     } else {
         pthread_mutex_unlock(lock);
-        status = travel(call, err);
+        status = OPH_UNLIKELY(call->arguments.gpu) ? oph_plan_send(trip, err) : OPH_OK;
+        status = status ?: travel(call, err);
         pthread_mutex_lock(lock);
         if (OPH_UNLIKELY(status == OPH_NEEDS_ROOM))
             status = travel_with_more_room(call, err);
@@ -243,10 +257,11 @@ oph_status oph_execute(oph_op *op, const oph_tensor *const *inputs, size_t n_inp
     oph_call_options room;
     call.op = op;
     call.arguments =
-        (struct oph_arguments){inputs, n_inputs, outputs, n_outputs, &no_options, 0, NULL};
+        (struct oph_arguments){inputs, n_inputs, outputs, n_outputs, .options = &no_options};
     call.results = outputs;
     if (options)
         OPH_TRY(oph_arguments_take_options(&call.arguments, options, &room, err));
+    OPH_TRY(oph_residence_find(&call.arguments, err));
     return run(&call, err);
 }
 

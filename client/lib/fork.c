@@ -2,6 +2,7 @@
  * Its next call then recovers as it would after a restart of the daemon. */
 #include "fork.h"
 
+#include "gpu.h"
 #include "link.h"
 #include "queue.h"
 #include "session.h"
@@ -37,6 +38,12 @@ static void in_child(void)
             oph_link_drop(connection->link);
         }
         oph_heap_make_private(&connection->heap);
+        /* The child has none of the GPU's memory, so its blocks there can only be freed. */
+        OPH_EACH (use, connection->gpus) {
+            use->heap.n_forks++;
+            oph_heap_cool(&use->heap, OPH_ANY_USER, UINT64_MAX);
+            oph_heap_make_private(&use->heap);
+        }
     }
     unlock_all();
     /* The child has one thread, so the queues need no lock. */

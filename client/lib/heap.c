@@ -2,6 +2,7 @@
  * freed one is reused with its pages still mapped in both processes. */
 #include "heap.h"
 
+#include "protocol/cuda_driver.h"
 #include "protocol/region.h"
 
 #include <fcntl.h>
@@ -14,8 +15,11 @@
 #define GRAIN ((size_t)64)
 #define REGION_BYTES (64 * OPH_MIB)
 #define MAX_SHARED_BLOCK_BYTES (32 * OPH_MIB) /* a larger one has a region to itself */
-#define MIN_TRIM_BYTES (16 * OPH_KIB)         /* a smaller one shares its pages */
-#define MAX_HUGE_BYTES OPH_GIB                /* a larger one may well be left sparse */
+/* A GPU gives a region all its memory at once. */
+#define GPU_REGION_BYTES (8 * OPH_MIB)
+#define GPU_ALIGNMENT ((size_t)256)   /* as libraries for CUDA expect */
+#define MIN_TRIM_BYTES (16 * OPH_KIB) /* a smaller one shares its pages */
+#define MAX_HUGE_BYTES OPH_GIB        /* a larger one may well be left sparse */
 #define SWEEP_PERIOD_NS OPH_SECOND
 #define IDLE_SWEEPS 3
 /* Before the heap grows, idle blocks past this total give their pages back. */
@@ -38,6 +42,16 @@ static void leave_idle_list(struct oph_heap *heap, struct oph_block *block)
     heap->idle_bytes -= block->has_pages ? block->capacity : 0;
 }
 
+static void unmap(const struct oph_heap *heap, void *base, size_t size)
+{
+    if (!heap->gpu) {
+        munmap(base, size);
+    } else if (oph_cuda_is_ours()) {
+        oph_heap_await_gpu(heap); /* the caller's work may still read it */
+        oph_gpu_region_unmap(heap->gpu, base, size);
+    }
+}
+
 static void free_region(struct oph_heap *heap, struct oph_region *region)
 {
     for (size_t i = 0; i < region->n_blocks; i++) {
@@ -45,7 +59,7 @@ static void free_region(struct oph_heap *heap, struct oph_region *region)
             leave_idle_list(heap, region->blocks[i]);
         free(region->blocks[i]);
     }
-    munmap(region->base, region->size);
+    unmap(heap, region->base, region->size);
     oph_closep(&region->fd);
     free(region->blocks);
     free(region);
@@ -68,7 +82,7 @@ static void unlist_region(struct oph_heap *heap, const struct oph_region *region
 static void drop_region(struct oph_heap *heap, struct oph_region *region)
 {
     if (region->fd >= 0) {
-        heap->on_drop(heap, region);
+        heap->on_drop(heap->owner, region);
         unlist_region(heap, region);
     }
     free_region(heap, region);
@@ -81,7 +95,8 @@ static OPH_COLD void sweep(struct oph_heap *heap, uint64_t age)
         if (!heap->regions[i]->n_live && heap->n_sweeps - heap->regions[i]->idle_since >= age)
             drop_region(heap, heap->regions[i]);
     size_t capacity, page = (size_t)getpagesize();
-    for (size_t index = size_class(MIN_TRIM_BYTES, &capacity); index < OPH_SIZE_CLASSES; index++) {
+    for (size_t index = size_class(MIN_TRIM_BYTES, &capacity);
+         index < OPH_SIZE_CLASSES && !heap->gpu; index++) {
         OPH_EACH (block, heap->idle[index]) {
             if (!block->has_pages || heap->n_sweeps - block->idle_since < age)
                 continue;
@@ -117,21 +132,25 @@ static oph_status add_region(struct oph_heap *heap, int file, size_t size,
         return oph_error_set(err, OPH_LIMIT_EXCEEDED, "a connection holds at most %d regions",
                              OPH_MAX_REGIONS - 1);
     OPH_AUTO_CLOSE int fd = -1;
-    void *base;
-    if (file < 0)
+    void *base = NULL;
+    if (heap->gpu)
+        OPH_TRY(oph_gpu_region_create(heap->gpu, &size, &fd, &base, err));
+    else if (file < 0)
         OPH_TRY(oph_region_create("ophost-region", size, &fd, err));
     else if ((fd = fcntl(file, F_DUPFD_CLOEXEC, 0)) < 0)
         return oph_error_errno(err, OPH_INVALID_ARGUMENT, "cannot keep the file open");
-    OPH_TRY(oph_region_map_file(fd, size, &base, err));
+    if (!heap->gpu)
+        OPH_TRY(oph_region_map_file(fd, size, &base, err));
     struct oph_region *region = malloc(sizeof *region);
     struct oph_region **regions =
         region ? reallocarray(heap->regions, heap->n_regions + 1, sizeof *regions) : NULL;
     if (!regions) {
         free(region);
-        munmap(base, size);
+        unmap(heap, base, size);
         return oph_error_no_memory(err);
     }
-    *region = (struct oph_region){.base = base,
+    *region = (struct oph_region){.heap = heap,
+                                  .base = base,
                                   .size = size,
                                   .number = number,
                                   .fd = oph_steal_fd(&fd),
@@ -176,25 +195,25 @@ static OPH_COLD oph_status grow(struct oph_heap *heap, size_t size_bytes,
 {
     /* Touching more than there is would end in the OOM killer, and not in an error. */
     size_t capacity, page = (size_t)getpagesize();
-    size_t most = oph_heap_most_bytes();
+    size_t most = heap->gpu ? OPH_MAX_REGION_BYTES : oph_heap_most_bytes();
     if (size_bytes > most)
-        return oph_error_set(
-            err, OPH_LIMIT_EXCEEDED,
-            "a tensor of %zu bytes is larger than this machine's memory, %zu bytes", size_bytes,
-            most);
+        return oph_error_set(err, OPH_LIMIT_EXCEEDED,
+                             "a tensor of %zu bytes is larger than %s, %zu bytes", size_bytes,
+                             heap->gpu ? "a region can be" : "this machine's memory", most);
     if (heap->idle_bytes > MAX_IDLE_BYTES)
         sweep(heap, 0);
     size_class(size_bytes, &capacity);
     struct oph_region *region = heap->open;
-    if (capacity > MAX_SHARED_BLOCK_BYTES) {
+    if (capacity > (heap->gpu ? GPU_REGION_BYTES / 4 : MAX_SHARED_BLOCK_BYTES)) {
         OPH_TRY(add_region(heap, -1, capacity, &region, err));
         return cut_block(region, 0, capacity, out_block, err);
     }
     size_t alignment = capacity >= OPH_HUGE_PAGE_BYTES ? OPH_HUGE_PAGE_BYTES
                        : capacity >= MIN_TRIM_BYTES    ? page
+                       : heap->gpu                     ? GPU_ALIGNMENT
                                                        : GRAIN;
     if (!region || oph_round_up(region->used, alignment) + capacity > region->size) {
-        OPH_TRY(add_region(heap, -1, REGION_BYTES, &region, err));
+        OPH_TRY(add_region(heap, -1, heap->gpu ? GPU_REGION_BYTES : REGION_BYTES, &region, err));
         heap->open = region;
     }
     return cut_block(region, oph_round_up(region->used, alignment), capacity, out_block, err);
@@ -217,18 +236,21 @@ static OPH_COLD oph_status make_room(struct oph_heap *heap, size_t capacity, oph
 static struct oph_block *hand_out(struct oph_heap *heap, struct oph_block *block)
 {
     block->refs = 1;
+    block->user = 0;
     block->n_forks = heap->n_forks;
     block->region->n_live++;
     heap->live_bytes += block->capacity;
     return block;
 }
 
-oph_status oph_heap_take(struct oph_heap *heap, size_t size_bytes, struct oph_block **out_block,
-                         oph_error *err)
+static oph_status take(struct oph_heap *heap, size_t size_bytes, struct oph_block **out_block,
+                       oph_error *err)
 {
     size_t capacity, index = size_class(size_bytes, &capacity);
     struct oph_block **idle =
         index < OPH_SIZE_CLASSES ? &heap->idle[index] : &(struct oph_block *){0};
+    if (OPH_UNLIKELY(heap->cooling) && !*idle && oph_heap_should_cool(heap, capacity))
+        oph_heap_cool_all(heap);
     if (OPH_UNLIKELY(!*idle || !(*idle)->has_pages))
         OPH_TRY(make_room(heap, capacity, err));
     struct oph_block *block = *idle;
@@ -238,6 +260,16 @@ oph_status oph_heap_take(struct oph_heap *heap, size_t size_bytes, struct oph_bl
         OPH_TRY(grow(heap, size_bytes, &block, err));
     *out_block = hand_out(heap, block);
     return OPH_OK;
+}
+
+oph_status oph_heap_take(struct oph_heap *heap, size_t size_bytes, struct oph_block **out_block,
+                         oph_error *err)
+{
+    oph_status status = take(heap, size_bytes, out_block, err);
+    if (OPH_LIKELY(status == OPH_OK) || !heap->gpu)
+        return status;
+    oph_heap_trim(heap);
+    return take(heap, size_bytes, out_block, err);
 }
 
 oph_status oph_heap_take_file(struct oph_heap *heap, int fd, size_t size_bytes,
@@ -260,11 +292,18 @@ oph_status oph_heap_take_file(struct oph_heap *heap, int fd, size_t size_bytes,
     return status;
 }
 
-void oph_heap_give(struct oph_heap *heap, struct oph_block *block)
+void oph_heap_give(struct oph_block *block)
 {
     if (--block->refs)
         return;
     struct oph_region *region = block->region;
+    struct oph_heap *heap = region->heap;
+    if (OPH_UNLIKELY(block->user) && !heap->is_closed && block->n_forks == heap->n_forks) {
+        block->given_at = ++heap->n_gives;
+        block->next = heap->cooling;
+        heap->cooling = block;
+        return;
+    }
     heap->live_bytes -= block->capacity;
     if (OPH_UNLIKELY(block->n_forks != heap->n_forks || region->is_alone)) {
         region->is_retired = true;
@@ -281,13 +320,15 @@ void oph_heap_give(struct oph_heap *heap, struct oph_block *block)
     block->idle_since = region->idle_since = heap->n_sweeps;
     if (--region->n_live == 0 && (region->is_retired || heap->is_closed))
         drop_region(heap, region);
-    sweep_if_due(heap);
+    if (OPH_LIKELY(!heap->gpu)) /* where giving memory back waits for all work */
+        sweep_if_due(heap);
 }
 
 void oph_block_warm(struct oph_block *block, size_t size_bytes)
 {
     size_t whole = size_bytes & ~(OPH_HUGE_PAGE_BYTES - 1);
-    if (OPH_LIKELY(whole <= block->huge_bytes) || whole > MAX_HUGE_BYTES)
+    if (OPH_LIKELY(whole <= block->huge_bytes) || whole > MAX_HUGE_BYTES ||
+        block->region->heap->gpu)
         return;
     /* The kernel collapses only a range that has a page, and may decline. */
     for (size_t at = block->huge_bytes; at < whole; at += OPH_HUGE_PAGE_BYTES)
@@ -315,13 +356,14 @@ struct oph_block *oph_heap_find_block(const struct oph_heap *heap, const char *d
 
 void oph_heap_trim(struct oph_heap *heap)
 {
+    oph_heap_cool_all(heap);
     sweep(heap, 0);
 }
 
 void oph_heap_close(struct oph_heap *heap)
 {
+    oph_heap_trim(heap);
     heap->is_closed = true;
-    sweep(heap, 0);
 }
 
 void oph_heap_make_private(struct oph_heap *heap)
@@ -337,7 +379,8 @@ void oph_heap_make_private(struct oph_heap *heap)
             if (region->blocks[i]->link)
                 leave_idle_list(heap, region->blocks[i]);
         /* Whatever happens, the child must not be able to write to the parent's tensors. */
-        if (mmap(region->base, region->size, PROT_READ | PROT_WRITE,
+        if (!heap->gpu &&
+            mmap(region->base, region->size, PROT_READ | PROT_WRITE,
                  MAP_PRIVATE | MAP_FIXED | MAP_NORESERVE, region->fd, 0) == MAP_FAILED)
             mprotect(region->base, region->size, PROT_READ);
         oph_closep(&region->fd);

@@ -6,6 +6,7 @@
 #include "protocol/lane.h"
 
 #define OPH_SIZE_CLASSES 144
+#define OPH_ANY_USER UINT64_MAX
 
 struct oph_block {
     struct oph_region *region;
@@ -14,13 +15,16 @@ struct oph_block {
     size_t refs;
     uint64_t n_forks;  /* the heap's, when it was handed out */
     size_t huge_bytes; /* how much of it has been given huge pages */
-    /* While it is idle. */
+    uint64_t user;     /* on a GPU, the caller's stream that may use it; 0 while none has seen it */
+    uint64_t given_at; /* the heap's n_gives, while it cools */
+    /* While it is idle, or for `next` also while it cools. */
     struct oph_block *next, **link;
     uint64_t idle_since; /* in sweeps */
     bool has_pages;
 };
 
 struct oph_region {
+    struct oph_heap *heap;
     char *base;
     size_t size, used;
     uint32_t number;
@@ -43,9 +47,14 @@ struct oph_heap {
     size_t idle_bytes; /* in blocks that have pages */
     bool is_closed;
     /* Workers must let go of a region too. */
-    void (*on_drop)(struct oph_heap *heap, const struct oph_region *region);
+    void (*on_drop)(void *owner, const struct oph_region *region);
+    void *owner;
     struct oph_block *idle[OPH_SIZE_CLASSES];
-    uint64_t numbers_in_use[OPH_MAX_REGIONS / 64];
+    uint64_t *numbers_in_use; /* a bit for each region; a connection's heaps share them */
+
+    const struct oph_gpu *gpu; /* NULL for the host's */
+    struct oph_block *cooling;
+    uint64_t n_gives;
 };
 
 OPH_MUST_CHECK oph_status oph_heap_take(struct oph_heap *heap, size_t size_bytes,
@@ -56,7 +65,7 @@ OPH_MUST_CHECK oph_status oph_heap_take_file(struct oph_heap *heap, int fd, size
                                              struct oph_block **out_block, oph_error *err);
 size_t oph_heap_most_bytes(void);
 /* Drops one reference. */
-void oph_heap_give(struct oph_heap *heap, struct oph_block *block);
+void oph_heap_give(struct oph_block *block);
 
 /* Makes the first touch of a large block cheaper. Slow, so call it without the lock. */
 void oph_block_warm(struct oph_block *block, size_t size_bytes);
@@ -88,5 +97,17 @@ void oph_heap_trim(struct oph_heap *heap);
 void oph_heap_close(struct oph_heap *heap);
 /* In the child after a fork. */
 void oph_heap_make_private(struct oph_heap *heap);
+
+/* ---- heap_gpu.c ---- */
+
+void oph_heap_init_gpu(struct oph_heap *heap, const struct oph_heap *host,
+                       const struct oph_gpu *gpu);
+/* After a wait for that user's stream, which began when the heap had n_gives. */
+void oph_heap_cool(struct oph_heap *heap, uint64_t user, uint64_t n_gives);
+/* These two wait for all of this process's work on the GPU. */
+void oph_heap_await_gpu(const struct oph_heap *heap);
+void oph_heap_cool_all(struct oph_heap *heap);
+/* Whether that is better than to grow by a block of this capacity. */
+bool oph_heap_should_cool(const struct oph_heap *heap, size_t capacity);
 
 #endif

@@ -1,6 +1,7 @@
 /* oph_infer and oph_op_supports: a call without data, which only an op's hooks need a trip for. */
 #include "inference.h"
 
+#include "residence.h"
 #include "trip.h"
 
 /* Specs, as the tensors that a survey takes. */
@@ -32,12 +33,9 @@ static oph_status view_item(struct views *views, const struct oph_schema_tensor 
     if (views->n_tensors == OPH_MAX_CALL_TENSORS)
         return oph_error_set(err, OPH_LIMIT_EXCEEDED, "a call has at most %d tensors",
                              OPH_MAX_CALL_TENSORS);
-    if (spec->device.device_type && spec->device.device_type != OPH_DEVICE_CPU)
-        return oph_error_set(err, OPH_INVALID_ARGUMENT,
-                             "input \"%s\" is on a device of type %d, expected the CPU (%d)",
-                             declared->name, spec->device.device_type, OPH_DEVICE_CPU);
     oph_tensor *view = &views->tensors[views->n_tensors++];
     *view = oph_spec_view(spec);
+    view->device = spec->device.device_type ? spec->device : view->device;
     bool is_known = spec->ndim != OPH_UNKNOWN;
     for (int32_t i = 0; i < OPH_MIN(spec->ndim, OPH_MAX_RANK); i++)
         is_known &= spec->shape[i] != OPH_UNKNOWN;
@@ -83,7 +81,8 @@ static oph_status view_specs(struct views *views, const struct oph_binding *bind
 static void describe(const struct oph_survey *survey, size_t index, const oph_spec *found,
                      oph_spec *out_spec)
 {
-    oph_spec spec = {.dtype = found->dtype, .ndim = found->ndim, .device = {OPH_DEVICE_CPU, 0}};
+    oph_spec spec = {.dtype = found->dtype, .ndim = found->ndim, .device = survey->arguments->home};
+    spec.device.device_type = oph_device_kind(spec.device);
     memcpy(spec.shape, found->shape, (size_t)OPH_MAX(found->ndim, 0) * sizeof spec.shape[0]);
     stpcpy(spec.format, oph_match_format(&survey->fit.match, index, spec.ndim));
     *out_spec = spec;
@@ -217,6 +216,7 @@ static oph_status infer(oph_op *op, const oph_spec *const *inputs, size_t n_inpu
         bool needs_trip = false;
         oph_status status =
             view_specs(views, binding, inputs, &arguments, err)
+                ?: oph_residence_find_slowly(&arguments, err)
                 ?: infer_here(binding, &arguments, views->is_complete, &needs_trip, err);
         if (status == OPH_OK)
             return needs_trip ? oph_execute_inference(op, &arguments, err) : OPH_OK;

@@ -4,18 +4,10 @@
 /* In a transposed view, each line that is fetched serves this many rows before it is evicted. */
 #define TILE 32
 
-/* The same elements in as few dimensions as can be, innermost first, and in at least two. */
-struct walk {
-    int ndim;
-    size_t run_bytes; /* contiguous on both sides */
-    int64_t shape[OPH_MAX_RANK + 2];
-    ptrdiff_t steps[OPH_MAX_RANK + 2]; /* in bytes */
-};
-
-static void plan_walk(const oph_tensor *tensor, struct walk *walk)
+static void plan_walk(const oph_tensor *tensor, struct oph_walk *walk)
 {
     size_t size = oph_dtype_size(tensor->dtype);
-    *walk = (struct walk){.run_bytes = size, .shape = {1, 1}};
+    *walk = (struct oph_walk){.run_bytes = size, .shape = {1, 1}};
     for (int32_t i = tensor->ndim; i-- > 0;) {
         int64_t extent = tensor->shape[i];
         if (extent == 1)
@@ -35,7 +27,7 @@ static void plan_walk(const oph_tensor *tensor, struct walk *walk)
 }
 
 static inline __attribute__((always_inline)) void
-copy_plane_of(const struct walk *walk, char *strided, char *dense, size_t run, bool scatter)
+copy_plane_of(const struct oph_walk *walk, char *strided, char *dense, size_t run, bool scatter)
 {
     const int64_t n_columns = walk->shape[0], n_rows = walk->shape[1];
     const ptrdiff_t column_step = walk->steps[0], row_step = walk->steps[1];
@@ -52,8 +44,8 @@ copy_plane_of(const struct walk *walk, char *strided, char *dense, size_t run, b
 }
 
 /* A constant size makes each memcpy one move. */
-static inline __attribute__((always_inline)) void copy_plane(const struct walk *walk, char *strided,
-                                                             char *dense, bool scatter)
+static inline __attribute__((always_inline)) void
+copy_plane(const struct oph_walk *walk, char *strided, char *dense, bool scatter)
 {
     switch (walk->run_bytes) {
     case 1:
@@ -69,8 +61,8 @@ static inline __attribute__((always_inline)) void copy_plane(const struct walk *
     }
 }
 
-static char *copy_from_dimension(const struct walk *walk, int dimension, char *strided, char *dense,
-                                 bool scatter)
+static char *copy_from_dimension(const struct oph_walk *walk, int dimension, char *strided,
+                                 char *dense, bool scatter)
 {
     if (dimension > 1) {
         for (int64_t i = 0; i < walk->shape[dimension]; i++)
@@ -93,7 +85,7 @@ static void copy(const oph_tensor *tensor, char *dense, bool scatter)
                (size_t)oph_size(tensor) * oph_dtype_size(tensor->dtype));
         return;
     }
-    struct walk walk;
+    struct oph_walk walk;
     plan_walk(tensor, &walk);
     copy_from_dimension(&walk, walk.ndim - 1, data, dense, scatter);
 }
@@ -139,6 +131,15 @@ bool oph_layout_is_fortran(const oph_tensor *tensor)
 {
     struct transpose room;
     return oph_layout_is_dense(transpose(tensor, &room));
+}
+
+void oph_layout_walk(const oph_tensor *tensor, bool is_fortran, struct oph_walk *out_walk)
+{
+    struct transpose room;
+    int64_t dense[OPH_MAX_RANK];
+    oph_tensor view = is_fortran ? *transpose(tensor, &room) : *tensor;
+    view.strides = (int64_t *)strides_of(&view, dense);
+    plan_walk(&view, out_walk);
 }
 
 void oph_layout_copy(const oph_tensor *tensor, void *dense, size_t size_bytes, bool is_fortran,

@@ -44,6 +44,16 @@ void oph_layout_scatter(const oph_tensor *tensor, const void *dense);
 void oph_layout_copy(const oph_tensor *tensor, void *dense, size_t size_bytes, bool is_fortran,
                      bool scatter);
 
+/* The same elements in as few dimensions as can be, innermost first, and in at least two. */
+struct oph_walk {
+    int ndim;
+    size_t run_bytes; /* contiguous on both sides */
+    int64_t shape[OPH_MAX_RANK + 2];
+    ptrdiff_t steps[OPH_MAX_RANK + 2]; /* in bytes */
+};
+
+void oph_layout_walk(const oph_tensor *tensor, bool is_fortran, struct oph_walk *out_walk);
+
 struct oph_span {
     const char *start;
     size_t size_bytes;

@@ -55,6 +55,7 @@ bool oph_memo_recall(struct oph_trip *trip, const struct oph_arguments *argument
     const size_t n_inputs = arguments->n_inputs, n_outputs = arguments->n_outputs;
     if (memo->binding != trip->binding->serial || memo->n_drops != trip->n_drops ||
         memo->n_inputs != n_inputs || trip->binding->schema->n_outputs != n_outputs ||
+        memcmp(&memo->device, &arguments->device, sizeof memo->device) != 0 ||
         !has_plain_options(arguments))
         return false;
     for (size_t i = 0; i < n_inputs + n_outputs; i++) {
@@ -120,6 +121,7 @@ void oph_memo_record(const struct oph_trip *trip, const struct oph_arguments *ar
     }
     memo->n_drops = trip->n_drops;
     memo->n_inputs = n_inputs;
+    memo->device = arguments->device;
     memo->request = trip->request;
     memo->binding = trip->binding->serial;
 }

@@ -25,6 +25,7 @@ struct oph_memo {
     uint64_t binding; /* its serial; 0 when nothing is remembered */
     uint64_t n_drops; /* the heap's, since an address may come to mean another region */
     size_t n_inputs;
+    oph_device device; /* as the arguments had it */
     struct oph_lane_request request;
     struct oph_memo_tensor tensors[OPH_MEMO_TENSORS];
 };

@@ -241,7 +241,8 @@ oph_status oph_op_warm(oph_op *op, oph_error *err)
         OPH_BINDING(binding, op);
         uint32_t count = oph_schema_variant_count(binding->schema);
         struct oph_variant variant = oph_variant_first(binding->schema);
-        while (variant.combination < count && binding->entries[variant.combination] != OPH_NO_ENTRY)
+        variant.device = binding->device;
+        while (variant.combination < count && oph_binding_has(binding, variant.combination))
             variant.combination++;
         if (variant.combination == count && tries)
             break;

@@ -7,7 +7,7 @@
 
 #define OPH_NO_ENTRY (-1)
 
-struct oph_shape_entry {
+struct oph_listed_entry {
     struct oph_variant variant;
     int32_t entry;
 };
@@ -20,9 +20,11 @@ struct oph_binding {
     struct oph_session *session;
     struct oph_schema *schema;
     bool is_bundled, was_doubted;
-    int32_t *entries;               /* the worker's, for each combination in the op's modes */
-    struct oph_shape_entry *shapes; /* in their place, if the op is built for each shape */
-    size_t n_shapes;
+    int32_t
+        *entries; /* the worker's for the CPU, by combination, unless it is built for each shape */
+    struct oph_listed_entry *listed; /* the others that are in the op's modes */
+    size_t n_listed;
+    oph_device device; /* where it runs on host tensors */
     struct oph_match_options match_options;
     char version[OPH_VERSION_SIZE];
     struct oph_attr_values values; /* the op's attributes, laid over the defaults */
@@ -56,18 +58,20 @@ OPH_MUST_CHECK oph_status oph_binding_read(oph_op *op, const msgpack_object *rep
                                            struct oph_binding **out_binding, oph_error *err);
 void oph_binding_free_unbound(struct oph_binding **binding);
 
-int32_t oph_binding_shape_entry(const struct oph_binding *binding, const struct oph_match *match,
-                                struct oph_variant *out_variant);
+int32_t oph_binding_listed_entry(const struct oph_binding *binding, const struct oph_match *match,
+                                 oph_device device, struct oph_variant *out_variant);
+/* Whether it has an entry for that combination on its own device, for any shape. */
+bool oph_binding_has(const struct oph_binding *binding, uint32_t combination);
 
 /* With OPH_NO_ENTRY, *out_variant is what to ask for. */
 static inline int32_t oph_binding_entry(const struct oph_binding *binding,
-                                        const struct oph_match *match,
+                                        const struct oph_match *match, oph_device device,
                                         struct oph_variant *out_variant)
 {
     int32_t entry = binding->entries[match->variant];
-    return OPH_LIKELY(entry != OPH_NO_ENTRY && !binding->shapes)
+    return OPH_LIKELY(entry != OPH_NO_ENTRY && oph_device_is_cpu(device))
                ? entry
-               : oph_binding_shape_entry(binding, match, out_variant);
+               : oph_binding_listed_entry(binding, match, device, out_variant);
 }
 
 /* These three need the lock. The first gives OPH_STATE_LOST, once. */

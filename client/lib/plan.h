@@ -2,6 +2,7 @@
 #ifndef OPH_PLAN_H
 #define OPH_PLAN_H
 
+#include "gpu.h"
 #include "survey.h"
 #include "trip.h"
 
@@ -12,6 +13,9 @@ OPH_MUST_CHECK oph_status oph_plan_make(struct oph_trip *trip,
 OPH_MUST_CHECK oph_status oph_plan_widen(struct oph_trip *trip, oph_error *err);
 void oph_plan_clear(struct oph_trip *trip);
 
+/* Copies the inputs that are on a GPU, once and before the trip is first posted. */
+OPH_MUST_CHECK oph_status oph_plan_send(struct oph_trip *trip, oph_error *err);
+/* Copies the others. */
 void oph_plan_fill(struct oph_trip *trip);
 /* After an answer of OPH_OK. */
 OPH_MUST_CHECK oph_status oph_plan_collect(struct oph_trip *trip, oph_tensor **results,
@@ -20,6 +24,19 @@ OPH_MUST_CHECK oph_status oph_plan_collect(struct oph_trip *trip, oph_tensor **r
 static inline char *oph_piece_data(const struct oph_trip *trip, const struct oph_piece *piece)
 {
     return (piece->region ? piece->region->base : trip->slot->data) + piece->offset;
+}
+
+static inline bool oph_piece_is_on_gpu(const struct oph_piece *piece)
+{
+    return piece->region && piece->region->heap->gpu;
+}
+
+static inline struct oph_dense oph_piece_dense(const struct oph_trip *trip,
+                                               const struct oph_piece *piece)
+{
+    return (struct oph_dense){oph_piece_data(trip, piece), piece->size_bytes,
+                              oph_piece_is_on_gpu(piece),
+                              trip->binding->schema->tensors[piece->index].fortran};
 }
 
 #endif

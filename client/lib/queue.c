@@ -258,6 +258,12 @@ static oph_status post(struct oph_call *call, struct oph_binding *binding, oph_e
     call->is_posted =
         status == OPH_OK && trip->has_entry &&
         !((trip->survey ? trip->survey->reads_early : call->reads_view) && has_posted(queue));
+    if (call->is_posted && OPH_UNLIKELY(call->arguments.gpu)) {
+        pthread_mutex_unlock(connection_lock(queue));
+        status = oph_plan_send(trip, err);
+        call->is_posted = status == OPH_OK;
+        pthread_mutex_lock(connection_lock(queue));
+    }
     if (call->is_posted)
         binding->refs++;
     else

@@ -12,6 +12,30 @@ static oph_connection *connection_of(const struct oph_trip *trip)
     return trip->binding->op->connection;
 }
 
+static oph_status copy_to_gpu(const struct oph_trip *trip, const struct oph_piece *piece,
+                              const oph_tensor *tensor, oph_error *err)
+{
+    struct oph_gpu_use *gpu = trip->survey->arguments->gpu;
+    return oph_gpu_finish(gpu, oph_gpu_copy(gpu, tensor, oph_piece_dense(trip, piece), true, err),
+                          err);
+}
+
+static oph_status copy_back(const struct oph_trip *trip, oph_error *err)
+{
+    const struct oph_survey *survey = trip->survey;
+    for (size_t i = 0; i < survey->n_pieces; i++) {
+        const struct oph_piece *piece = &survey->pieces[i];
+        if (!piece->is_written || !piece->is_staged || !piece->size_bytes)
+            continue;
+        if (oph_is_on_gpu(piece->tensor))
+            OPH_TRY(copy_to_gpu(trip, piece, piece->tensor, err));
+        else
+            oph_layout_copy(piece->tensor, oph_piece_data(trip, piece), piece->size_bytes,
+                            trip->binding->schema->tensors[piece->index].fortran, true);
+    }
+    return OPH_OK;
+}
+
 /* In private memory, since the caller will trust its offsets and an op could change them later. */
 static oph_status take_strings(const struct oph_trip *trip, const struct oph_piece *piece,
                                oph_tensor **out_result, oph_error *err)
@@ -43,24 +67,34 @@ static oph_status take_fresh(const struct oph_trip *trip, struct oph_piece *piec
     if (oph_dtype_is_bytes(spec->dtype))
         return take_strings(trip, piece, out_result, err);
     bool is_snug = piece->size_bytes >= piece->room_bytes / LEAST_SHARE;
-    bool moves = !piece->block || !is_snug || piece->block->region->is_alone;
+    const struct oph_arguments *arguments = trip->survey->arguments;
+    struct oph_gpu_use *gpu = arguments->gpu;
+    bool moves = !piece->block || !is_snug || piece->block->region->is_alone ||
+                 (gpu && !oph_piece_is_on_gpu(piece));
     oph_connection *connection = connection_of(trip);
     pthread_mutex_lock(&connection->lock);
     oph_tensor view = oph_spec_view(spec);
     view.data = oph_piece_data(trip, piece);
-    oph_status status = moves ? oph_tensor_make(connection, spec->dtype, spec->ndim, spec->shape,
-                                                true, out_result, err)
-                              : oph_tensor_alias(connection, &view, piece->block, out_result, err);
+    view.device = arguments->home.device_type ? arguments->home : view.device;
+    oph_status status = !moves ? oph_tensor_alias(connection, &view, piece->block, out_result, err)
+                        : arguments->home.device_type
+                            ? oph_tensor_make_on(connection, gpu, &view, out_result, err)
+                            : oph_tensor_make(connection, spec->dtype, spec->ndim, spec->shape,
+                                              true, out_result, err);
+    if (status == OPH_OK && gpu)
+        oph_tensor_block(*out_result)->user = arguments->user;
     trip->binding->guesses[piece->index] /= is_snug ? 1 : 2;
     pthread_mutex_unlock(&connection->lock);
     OPH_TRY(status);
+    if (declared->fortran)
+        oph_fortran_strides(spec->ndim, spec->shape, (*out_result)->strides);
+    if (gpu)
+        return moves && piece->size_bytes ? copy_to_gpu(trip, piece, *out_result, err) : OPH_OK;
     if (moves)
         memcpy((*out_result)->data, view.data, piece->size_bytes);
     /* Equal results are then equal as bytes. */
     if (oph_dtype_is_packed(spec->dtype) && oph_size(&view) % 2)
         ((uint8_t *)(*out_result)->data)[piece->size_bytes - 1] &= 0xf;
-    if (declared->fortran)
-        oph_fortran_strides(spec->ndim, spec->shape, (*out_result)->strides);
     return OPH_OK;
 }
 
@@ -115,17 +149,11 @@ oph_status oph_plan_collect(struct oph_trip *trip, oph_tensor **results, oph_err
 
     oph_tensor *made[OPH_MAX_TENSORS];
     memset(made, 0, schema->n_outputs * sizeof(void *));
-    oph_status status = take_outputs(trip, made, err);
+    oph_status status = take_outputs(trip, made, err) ?: copy_back(trip, err);
     for (size_t i = 0; i < schema->n_outputs; i++)
         if (status != OPH_OK)
             oph_tensor_free(made[i]);
         else if (made[i])
             results[i] = made[i];
-    for (size_t i = 0; status == OPH_OK && i < survey->n_pieces; i++) {
-        const struct oph_piece *piece = &survey->pieces[i];
-        if (piece->is_written && piece->is_staged && piece->size_bytes)
-            oph_layout_copy(piece->tensor, oph_piece_data(trip, piece), piece->size_bytes,
-                            schema->tensors[piece->index].fortran, true);
-    }
     return status;
 }

@@ -1,6 +1,7 @@
 /* Hands lanes and regions to a worker through its door. */
 #include "session.h"
 
+#include "protocol/cuda_driver.h"
 #include "protocol/door.h"
 #include "protocol/region.h"
 
@@ -187,6 +188,12 @@ oph_status oph_session_send_region(struct oph_session *session, const struct oph
     struct oph_knock packet = {.kind = region->is_file ? OPH_KNOCK_MAP_FILE : OPH_KNOCK_MAP,
                                .region = region->number,
                                .size_bytes = region->size};
+    const struct oph_gpu *gpu = region->heap->gpu;
+    if (gpu) {
+        packet.kind = OPH_KNOCK_MAP_GPU;
+        packet.gpu_number = (uint32_t)gpu->device.device_id;
+        packet.gpu_identity = gpu->identity;
+    }
     OPH_TRY(knock(session, &packet, &region->fd, 1, FULL_DOOR_MS, err));
     session->has_region[region->number / 64] |= UINT64_C(1) << region->number % 64;
     return OPH_OK;
@@ -199,9 +206,9 @@ void oph_session_forget_state(struct oph_session *session, uint64_t key)
           FULL_DOOR_MS, NULL);
 }
 
-void oph_sessions_forget_region(struct oph_heap *heap, const struct oph_region *region)
+void oph_sessions_forget_region(void *owner, const struct oph_region *region)
 {
-    oph_connection *connection = (void *)((char *)heap - offsetof(oph_connection, heap));
+    oph_connection *connection = owner;
     uint64_t bit = UINT64_C(1) << region->number % 64;
     OPH_EACH (session, connection->sessions) {
         uint64_t *word = &session->has_region[region->number / 64];

@@ -92,7 +92,7 @@ static inline oph_status oph_session_share(struct oph_session *session,
 }
 
 void oph_session_forget_state(struct oph_session *session, uint64_t key);
-void oph_sessions_forget_region(struct oph_heap *heap, const struct oph_region *region);
+void oph_sessions_forget_region(void *owner, const struct oph_region *region);
 void oph_sessions_retire(oph_connection *connection);
 /* In the child after a fork: closes the parent's fds without a word to any worker. */
 void oph_sessions_disown(oph_connection *connection);

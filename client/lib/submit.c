@@ -1,5 +1,7 @@
 /* oph_submit and its kin. A submitted call has its own copy of, or hold on, all that it uses. */
+#include "gpu.h"
 #include "layout.h"
+#include "residence.h"
 #include "tensor.h"
 #include "waiting.h"
 
@@ -40,9 +42,12 @@ static struct oph_call *new_call(oph_op *op, const struct oph_arguments *from)
                                        .version = from->options->version,
                                        .read_only_inputs =
                                            from->options->read_only_inputs ?: ~op->mutable_inputs,
-                                       .skipped_outputs = from->options->skipped_outputs};
-    call->arguments = (struct oph_arguments){
-        (const oph_tensor *const *)inputs, n_inputs, outputs, n_outputs, &call->options, 0, NULL};
+                                       .skipped_outputs = from->options->skipped_outputs,
+                                       .cuda_ipc = from->options->cuda_ipc};
+    call->arguments = *from;
+    call->arguments.inputs = (const oph_tensor *const *)inputs;
+    call->arguments.outputs = outputs;
+    call->arguments.options = &call->options;
     call->op = op;
     OPH_HOLD(&op->connection->lock);
     op->refs++;
@@ -58,9 +63,13 @@ static oph_status keep(struct oph_call *call, const oph_tensor *tensor, bool mus
     size_t size = oph_tensor_size_bytes(tensor);
     struct oph_span span = size ? oph_layout_span(tensor) : (struct oph_span){tensor->data, 0};
     pthread_mutex_lock(&connection->lock);
-    struct oph_block *block = oph_heap_find_block(&connection->heap, span.start, span.size_bytes);
-    bool stays = block || must_stay;
+    struct oph_gpu_use *gpu = oph_is_on_gpu(tensor) ? call->arguments.gpu : NULL;
+    struct oph_block *block =
+        oph_heap_find_block(gpu ? &gpu->heap : &connection->heap, span.start, span.size_bytes);
+    /* One on OpenCL that has no block is refused when it is planned. */
+    bool stays = block || must_stay || tensor->device.device_type == OPH_DEVICE_OPENCL;
     oph_status status = stays ? oph_tensor_alias(connection, tensor, block, out_kept, err)
+                        : gpu ? oph_tensor_make_on(connection, gpu, tensor, out_kept, err)
                               : oph_tensor_make_sized(connection, tensor, size, out_kept, err);
     pthread_mutex_unlock(&connection->lock);
     *out_stands_in = !stays && size;
@@ -68,6 +77,21 @@ static oph_status keep(struct oph_call *call, const oph_tensor *tensor, bool mus
         oph_block_warm(oph_tensor_block(*out_kept), size);
         call->arguments.copied_bytes += size;
     }
+    return status;
+}
+
+static oph_status fill_stand_in(struct oph_call *call, const oph_tensor *tensor, void *data,
+                                oph_error *err)
+{
+    struct oph_dense dense = {data, oph_tensor_size_bytes(tensor), oph_is_on_gpu(tensor), false};
+    if (!dense.is_on_gpu) {
+        oph_layout_copy(tensor, data, dense.size_bytes, false, false);
+        return OPH_OK;
+    }
+    struct oph_gpu_use *gpu = call->arguments.gpu;
+    uint64_t start_ns = oph_now_ns();
+    oph_status status = oph_gpu_finish(gpu, oph_gpu_copy(gpu, tensor, dense, false, err), err);
+    call->arguments.copy_ns += oph_now_ns() - start_ns;
     return status;
 }
 
@@ -83,7 +107,7 @@ static oph_status keep_items(struct oph_call *call, const oph_tensor *tensor, bo
         oph_tensor **kept = is_list ? &oph_tensor_owned_items(*out_kept)[i] : out_kept;
         OPH_TRY(keep(call, item, must_stay, kept, &stands_in, err));
         if (stands_in)
-            oph_layout_copy(item, (*kept)->data, oph_tensor_size_bytes(item), false, false);
+            OPH_TRY(fill_stand_in(call, item, (*kept)->data, err));
         *out_stands_in |= stands_in;
     }
     if (is_list)
@@ -135,7 +159,7 @@ static oph_status keep_arguments(struct oph_call *call, const struct oph_schema 
         bool stands_in = false;
         if (!(call->given[i] = oph_given_output(from, i)))
             continue;
-        OPH_TRY(schema->is_general
+        OPH_TRY(schema->is_general || from->home.device_type
                     ? keep_items(call, call->given[i], true, &outputs[i], &stands_in, err)
                     : keep(call, call->given[i], false, &outputs[i], &stands_in, err));
         call->writes_view |= is_view(outputs[i]);
@@ -188,9 +212,10 @@ oph_status oph_submit(oph_op *op, const oph_tensor *const *inputs, size_t n_inpu
 {
     if (!op || (n_inputs && !inputs) || !out_call)
         return oph_error_null(err, "the op, inputs or out_call");
-    struct oph_arguments arguments = {inputs, n_inputs, outputs, n_outputs, NULL, 0, NULL};
+    struct oph_arguments arguments = {inputs, n_inputs, outputs, .n_outputs = n_outputs};
     oph_call_options room;
     OPH_TRY(oph_arguments_take_options(&arguments, options, &room, err));
+    OPH_TRY(oph_residence_find(&arguments, err));
     double timeout_s = arguments.options->timeout_s;
     uint64_t deadline_ns = timeout_s > 0 ? oph_deadline_in(timeout_s) : 0;
     for (int n_binds = 0;;) {
@@ -206,6 +231,8 @@ oph_status oph_submit(oph_op *op, const oph_tensor *const *inputs, size_t n_inpu
             OPH_TRY(oph_op_reconsider(op, binding, status, err));
             continue;
         }
+        if (status == OPH_OK && has_entry && oph_residence_must_await(binding, &arguments))
+            status = oph_residence_await(op->connection, &arguments, deadline_ns ?: OPH_NEVER, err);
         if (status != OPH_OK)
             return oph_op_blame(op, binding, status, err);
         if (has_entry)

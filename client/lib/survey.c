@@ -22,7 +22,30 @@ static oph_status add_piece(struct oph_survey *survey, size_t index, const oph_t
     piece->index = index;
     piece->size_bytes = 0;
     piece->block = NULL;
-    piece->is_written = piece->needs_copy = false;
+    piece->is_written = piece->needs_copy = piece->is_lent = false;
+    return OPH_OK;
+}
+
+/* `infer` reads `values` on the host, so those may lie there whatever the others do. */
+static oph_status check_device(const struct oph_survey *survey, const struct oph_piece *piece,
+                               oph_error *err)
+{
+    const struct oph_schema *schema = survey->binding->schema;
+    const struct oph_schema_tensor *declared = &schema->tensors[piece->index];
+    oph_device home = survey->arguments->home;
+    oph_dtype dtype = piece->tensor ? piece->tensor->dtype : piece->spec.dtype;
+    if (oph_dtype_is_bytes(dtype) && (home.device_type || !oph_device_is_cpu(survey->device)))
+        return refuse(err, "%s \"%s\" has dtype bytes, which only the CPU takes",
+                      role(schema, piece->index), declared->name);
+    oph_device device = piece->tensor ? piece->tensor->device : home;
+    if (piece->tensor && device.device_type != OPH_DEVICE_CPU && !oph_device_is_valid(device))
+        return refuse(err, "%s \"%s\" is on %s, which ophost cannot reach",
+                      role(schema, piece->index), declared->name,
+                      device.device_type ? OPH_DEVICE_TEXT(device) : "a device of type 0");
+    if (!oph_device_equal(device, home) && !(declared->values && oph_device_is_cpu(device)))
+        return refuse(err, "%s \"%s\" is on %s and another tensor on %s, expected one device",
+                      role(schema, piece->index), declared->name, OPH_DEVICE_TEXT(device),
+                      OPH_DEVICE_TEXT(home));
     return OPH_OK;
 }
 
@@ -30,7 +53,9 @@ static oph_status measure(const struct oph_schema *schema, struct oph_piece *pie
 {
     const oph_tensor *tensor = piece->tensor;
     const char *name = schema->tensors[piece->index].name;
-    OPH_TRY(oph_check_memory(schema, piece->index, tensor, &piece->size_bytes, err));
+    if (!oph_size_bytes(tensor->dtype, tensor->ndim, tensor->shape, &piece->size_bytes) ||
+        (piece->size_bytes && !tensor->data))
+        return oph_refuse_memory(schema, piece->index, tensor, err);
     size_t below, span;
     if (piece->size_bytes && tensor->strides && !oph_strided_span(tensor, &below, &span))
         return refuse(err, "the strides of %s \"%s\" overflow 64 bits", role(schema, piece->index),
@@ -83,6 +108,7 @@ static oph_status add_input(struct oph_survey *survey, size_t index, oph_error *
         OPH_TRY(add_piece(survey, index, &oph_tensor_items(input)[i], &piece, err));
         piece->is_written = is_written;
         piece->needs_copy = declared->clobber;
+        OPH_TRY(check_device(survey, piece, err));
         OPH_TRY((!arguments->inference || piece->tensor->data ? measure : check_size)(schema, piece,
                                                                                       err));
     }
@@ -196,6 +222,7 @@ static oph_status add_output(struct oph_survey *survey, size_t output, oph_error
         OPH_TRY(find_wish(survey, piece, i, err));
         OPH_TRY(match_piece(survey, piece, i, &piece->wish, err));
         piece->is_written = given;
+        OPH_TRY(check_device(survey, piece, err));
         if (given)
             OPH_TRY(measure(schema, piece, err));
     }
@@ -251,6 +278,8 @@ oph_status oph_survey_new(struct oph_binding *binding, const struct oph_argument
         return oph_error_no_memory(err);
     survey->binding = binding;
     survey->arguments = arguments;
+    survey->device = oph_arguments_device(binding, arguments);
+    survey->copy_ns = arguments->copy_ns;
     survey->options = (struct oph_match_options){.allow_unknown = arguments->inference,
                                                  .allow_open = schema->traits & OPH_HAS_INFER,
                                                  .formats = arguments->inference

@@ -4,6 +4,7 @@
 #define OPH_SURVEY_H
 
 #include "arguments.h"
+#include "protocol/cuda_driver.h"
 
 struct oph_piece {
     const oph_tensor *tensor; /* the caller's; NULL for an output that is to be made */
@@ -19,11 +20,15 @@ struct oph_piece {
     size_t offset, room_bytes;
     struct oph_block *block; /* owned, or NULL */
     bool is_staged, has_strides, is_filled;
+    bool is_lent; /* by this handle, and then it has no region */
+    struct oph_cu_ipc_handle handle;
 };
 
 struct oph_survey {
     struct oph_binding *binding;
     const struct oph_arguments *arguments;
+    oph_device device; /* where the op runs */
+    uint64_t copy_ns;  /* for plan.c */
     struct oph_match_options options;
     int64_t decided[OPH_MAX_BOUNDED];
     int64_t counts[OPH_MAX_TENSORS]; /* of each tensor's items; OPH_UNKNOWN has one piece */

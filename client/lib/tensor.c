@@ -1,6 +1,7 @@
 /* Makes and frees tensors. */
 #include "tensor.h"
 
+#include "gpu.h"
 #include "layout.h"
 
 #include <fcntl.h>
@@ -58,6 +59,19 @@ oph_status oph_tensor_make(oph_connection *connection, oph_dtype dtype, int32_t 
                 err);
 }
 
+oph_status oph_tensor_make_on(oph_connection *connection, struct oph_gpu_use *gpu,
+                              const oph_tensor *like, oph_tensor **out_tensor, oph_error *err)
+{
+    OPH_AUTO_FREE struct oph_owned *owned = describe(like->dtype, like->ndim, like->shape, 0);
+    if (!owned)
+        return oph_error_no_memory(err);
+    OPH_TRY(oph_heap_take(gpu ? &gpu->heap : &connection->heap, oph_tensor_size_bytes(like),
+                          &owned->block, err));
+    owned->tensor.device = like->device;
+    *out_tensor = put_on_block(oph_steal(&owned), connection);
+    return OPH_OK;
+}
+
 oph_status oph_tensor_make_sized(oph_connection *connection, const oph_tensor *like,
                                  size_t size_bytes, oph_tensor **out_tensor, oph_error *err)
 {
@@ -100,6 +114,7 @@ oph_status oph_tensor_alias(oph_connection *connection, const oph_tensor *tensor
     if (!owned)
         return oph_error_no_memory(err);
     owned->tensor.data = oph_layout_data(tensor);
+    owned->tensor.device = tensor->device;
     for (int32_t i = 0; tensor->strides && i < tensor->ndim; i++)
         owned->tensor.strides[i] = tensor->strides[i];
     if (block) {
@@ -116,7 +131,7 @@ void oph_tensor_free_locked(oph_tensor *tensor)
 {
     struct oph_owned *owned = (struct oph_owned *)tensor;
     if (owned && owned->block) {
-        oph_heap_give(&owned->connection->heap, owned->block);
+        oph_heap_give(owned->block);
         owned->connection->refs--;
     }
     free(owned);
@@ -130,23 +145,35 @@ void oph_tensor_free(oph_tensor *tensor)
         oph_tensor_free(oph_tensor_owned_items(tensor)[i]);
     if (owned && owned->block) {
         pthread_mutex_lock(&owned->connection->lock);
-        oph_heap_give(&owned->connection->heap, owned->block);
+        oph_heap_give(owned->block);
         oph_connection_unref_and_unlock(owned->connection);
     }
     free(owned);
 }
 
-static oph_status make_shared(oph_connection *connection, oph_dtype dtype, int32_t ndim,
-                              const int64_t *shape, oph_tensor **out_tensor, oph_error *err)
+static oph_status make_shared(oph_connection *connection, const oph_tensor *like,
+                              oph_tensor **out_tensor, oph_error *err)
 {
+    struct oph_gpu_use *gpu = NULL;
+    if (oph_is_on_gpu(like))
+        OPH_TRY(oph_gpu_use(connection, like->device.device_id, &gpu, err));
     OPH_HOLD(&connection->lock);
-    return connection->is_closed
-               ? oph_error_closed(err)
-               : oph_tensor_make(connection, dtype, ndim, shape, false, out_tensor, err);
+    if (connection->is_closed)
+        return oph_error_closed(err);
+    OPH_TRY(oph_tensor_make_on(connection, gpu, like, out_tensor, err));
+    oph_tensor_block(*out_tensor)->user = gpu ? OPH_ANY_USER : 0;
+    return OPH_OK;
 }
 
 oph_status oph_tensor_new(oph_connection *connection, oph_dtype dtype, int32_t ndim,
                           const int64_t *shape, oph_tensor **out_tensor, oph_error *err)
+{
+    return oph_tensor_new_on(connection, NULL, dtype, ndim, shape, out_tensor, err);
+}
+
+oph_status oph_tensor_new_on(oph_connection *connection, const char *device, oph_dtype dtype,
+                             int32_t ndim, const int64_t *shape, oph_tensor **out_tensor,
+                             oph_error *err)
 {
     if (!connection || !out_tensor || (!shape && ndim))
         return oph_error_null(err, "the connection, the shape or out_tensor");
@@ -168,7 +195,10 @@ oph_status oph_tensor_new(oph_connection *connection, oph_dtype dtype, int32_t n
     size_t size;
     if (!oph_size_bytes(dtype, ndim, shape, &size))
         return oph_error_set(err, OPH_LIMIT_EXCEEDED, "the tensor's size overflows 64 bits");
-    OPH_TRY(make_shared(connection, dtype, ndim, shape, out_tensor, err));
+    oph_tensor like = oph_tensor_wrap(NULL, dtype, ndim, shape);
+    if (device)
+        OPH_TRY(oph_device_need(device, &like.device, err));
+    OPH_TRY(make_shared(connection, &like, out_tensor, err));
     oph_block_warm(oph_tensor_block(*out_tensor), size);
     return OPH_OK;
 }

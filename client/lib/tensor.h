@@ -20,6 +20,10 @@ struct oph_owned {
 OPH_MUST_CHECK oph_status oph_tensor_make(oph_connection *connection, oph_dtype dtype, int32_t ndim,
                                           const int64_t *shape, bool may_be_private,
                                           oph_tensor **out_tensor, oph_error *err);
+/* In a region on like's device. `gpu` is that of a CUDA device, and else NULL. */
+OPH_MUST_CHECK oph_status oph_tensor_make_on(oph_connection *connection, struct oph_gpu_use *gpu,
+                                             const oph_tensor *like, oph_tensor **out_tensor,
+                                             oph_error *err);
 /* Of like's dtype and shape, and private if it is tiny. */
 OPH_MUST_CHECK oph_status oph_tensor_make_sized(oph_connection *connection, const oph_tensor *like,
                                                 size_t size_bytes, oph_tensor **out_tensor,

@@ -218,7 +218,8 @@ oph_status oph_trip_plan(struct oph_trip *trip, const struct oph_arguments *argu
     if (OPH_UNLIKELY(schema->has_any_dtype))
         mark_dtypes(schema, &fit.match, lane->words);
 
-    int32_t entry = oph_binding_entry(binding, &fit.match, &trip->variant);
+    int32_t entry = oph_binding_entry(binding, &fit.match, oph_arguments_device(binding, arguments),
+                                      &trip->variant);
     trip->has_entry = entry != OPH_NO_ENTRY;
     oph_trip_seal(trip, (uint16_t)entry, draft.word, draft.copied_bytes);
     trip->request.flags |= (uint8_t)(n_left_off << OPH_LEFT_OFF_SHIFT);
@@ -291,7 +292,7 @@ void oph_trip_clear(struct oph_trip *trip)
     for (; trip->n_stages; trip->n_stages--) {
         struct oph_stage *stage = &trip->stages[trip->n_stages - 1];
         if (stage->block)
-            oph_heap_give(&trip->lane->session->link->connection->heap, stage->block);
+            oph_heap_give(stage->block);
         if (stage->fresh)
             oph_tensor_free_locked(stage->fresh);
     }

@@ -1,5 +1,10 @@
 file(GLOB sources CONFIGURE_DEPENDS *.c import/*.c)
 add_executable(ophost-builder ${sources})
-target_link_libraries(ophost-builder PRIVATE ophost_sandbox PkgConfig::yaml PkgConfig::sodium
+target_link_libraries(ophost-builder PRIVATE ophost_device ophost_sandbox
+                      PkgConfig::yaml PkgConfig::sodium
                       PkgConfig::jansson PkgConfig::inih ${CMAKE_DL_LIBS})
+if(OPHOST_SANITIZE)
+  target_compile_definitions(ophost-builder PRIVATE OPH_SANITIZED=1)
+endif()
+add_dependencies(ophost-builder ophost-device)
 ophost_helper_program(ophost-builder)

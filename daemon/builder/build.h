@@ -22,6 +22,7 @@ struct oph_build {
     const char *symbol;
 };
 
+/* `op` is the form for the variant's device. */
 OPH_MUST_CHECK oph_status oph_build_variant(struct oph_workshop *workshop,
                                             const struct oph_manifest_op *op,
                                             const struct oph_variant *variant,

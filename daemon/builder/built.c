@@ -111,6 +111,8 @@ const char *oph_built_form(const struct oph_manifest_op *op, uint32_t combinatio
     struct oph_prototype prototype = oph_prototype_of_function(op, "");
     oph_hasher_add_text(&hasher, oph_prototype_text(&prototype, OPH_PROTOTYPE_NAMED, SIZE_MAX));
     oph_hasher_add_text(&hasher, oph_manifest_is_native(op) ? "" : op->convention.abi ?: "args");
+    if (op->launch.grid) /* its type list was compared with the kernel */
+        oph_hasher_add_text(&hasher, op->convention.args);
     for (size_t i = 0; i < oph_schema_tensor_count(op->schema); i++) {
         oph_hasher_add_text(&hasher,
                             oph_dtype_name(oph_schema_dtype(op->schema, combination, i)) ?: "");
@@ -158,14 +160,23 @@ static const json_t *builds_of(const json_t *target, const struct oph_manifest_o
 
 bool oph_built_has(const json_t *index, const struct oph_manifest_op *op)
 {
-    return builds_of(json_array_get(json_object_get(index, "targets"), 0), op) != NULL;
+    const char *name, *mark = oph_pool_format(";@%s", oph_device_kind_name(op->kind));
+    json_t *build,
+        *builds = (json_t *)builds_of(json_array_get(json_object_get(index, "targets"), 0), op);
+    json_object_foreach (builds, name, build)
+        if (op->kind == OPH_DEVICE_CPU ? !strstr(name, ";@") : strstr(name, mark) != NULL)
+            return true;
+    return false;
 }
 
 static const json_t *build_of(const json_t *target, const struct oph_manifest_op *op,
                               const struct oph_variant *variant)
 {
     char name[OPH_VARIANT_NAME_SIZE];
-    oph_variant_name(op->schema, variant, name);
+    /* One build serves each device of a kind, and the driver says if it does not fit. */
+    struct oph_variant built = *variant;
+    built.device.device_id = 0;
+    oph_variant_name(op->schema, &built, name);
     return json_object_get(builds_of(target, op), name);
 }
 
@@ -174,7 +185,9 @@ oph_status oph_built_find(const json_t *target, const struct oph_manifest_op *op
                           const char **out_symbol, oph_error *err)
 {
     const json_t *build = build_of(target, op, variant);
-    if (!build && build_of(target, op, &(struct oph_variant){.combination = variant->combination}))
+    if (!build && build_of(target, op,
+                           &(struct oph_variant){.combination = variant->combination,
+                                                 .device = variant->device}))
         return oph_error_set(
             err, OPH_BUILD_ERROR, "this mode was not built; " BUILD_AGAIN " with%s%s",
             variant->precise ? " --precise" : "", variant->deterministic ? " --deterministic" : "");

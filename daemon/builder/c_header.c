@@ -87,8 +87,13 @@ static oph_status declare_op(struct header *header, const struct oph_manifest_op
     OPH_TRY(oph_manifest_check_c_names(op, err));
     const char *doc = op->schema->doc;
     struct oph_words functions = oph_manifest_functions(op);
-    oph_words_add(&header->lines,
-                  comment(oph_pool_format("%s%s%s", op->schema->name, *doc ? ": " : "", doc)));
+    oph_words_add(
+        &header->lines,
+        comment(oph_pool_format("%s%s%s%s", op->schema->name,
+                                op->kind == OPH_DEVICE_CPU
+                                    ? ""
+                                    : oph_pool_format(" on %s", oph_device_kind_name(op->kind)),
+                                *doc ? ": " : "", doc)));
     for (size_t i = 0; i < functions.count; i++) {
         if (oph_manifest_is_native(op))
             OPH_TRY(declare(header, oph_prototype_of_function(op, functions.items[i]), err));
@@ -110,8 +115,8 @@ oph_status oph_c_header(const struct oph_manifest *manifest, const char *plugin,
     OPH_TRY(oph_manifest_refuse_built(manifest, err));
     struct header header = {0};
     oph_words_add(&header.lines, oph_pool_format(opening, guard_of(plugin)));
-    for (size_t i = 0; i < manifest->n_ops; i++)
-        OPH_TRY(declare_op(&header, &manifest->ops[i], err));
+    for (size_t i = 0; i < manifest->n_forms; i++)
+        OPH_TRY(declare_op(&header, manifest->forms[i], err));
     oph_words_add(&header.lines, closing);
     *out_text = oph_words_join(&header.lines, "\n");
     return OPH_OK;

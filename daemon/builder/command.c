@@ -2,6 +2,7 @@
 #include "command.h"
 
 #include "contract.h"
+#include "daemon/sandbox/filters.h"
 #include "daemon/sandbox/sandbox.h"
 #include "protocol/message.h"
 
@@ -94,13 +95,16 @@ static void become_command(const struct oph_command *command, const struct oph_l
     /* ccache, which some systems put in the compiler's place, could not write its folder. */
     if (oph_sandbox_is_entered())
         setenv("CCACHE_DISABLE", "1", 1);
+    bool has_gpu = oph_sandbox_has_gpu(command->devices);
     if (oph_sandbox_enter(&(struct oph_rights){OPH_ROLE_COMPILER, .writable = command->scratch,
-                                               .file_bytes = OPH_MAX_VERSION_BYTES},
+                                               .file_bytes = OPH_MAX_VERSION_BYTES, .gpu = has_gpu},
                           NULL) != OPH_OK)
         return;
     lower_limit(RLIMIT_CORE, 0);
     lower_limit(RLIMIT_FSIZE, OPH_MAX_VERSION_BYTES);
-    lower_limit(RLIMIT_AS, limits->memory_bytes);
+    /* A GPU's driver reserves far more addresses than it uses, and so does a sanitizer. */
+    if (!has_gpu && !(OPH_SANITIZED && command->devices))
+        lower_limit(RLIMIT_AS, limits->memory_bytes);
     execvp(command->arguments.items[0], (char *const *)command->arguments.items);
 }
 

@@ -10,6 +10,7 @@ struct oph_command {
     const char *folder;  /* to run in */
     const char *scratch; /* for its temporary files, or NULL */
     bool only_stdout;    /* else the output has stderr too */
+    int devices;         /* the kinds whose drivers it loads */
 };
 
 struct oph_outcome {

@@ -3,6 +3,8 @@
 
 #include "command.h"
 #include "contract.h"
+#include "daemon/worker/contract.h"
+#include "device_code.h"
 #include "diagnostics.h"
 #include "elf_file.h"
 #include "names.h"
@@ -186,13 +188,19 @@ static oph_status loosen(struct compilation *run, const char *output, bool is_cx
     return OPH_OK;
 }
 
+static const char *add_object(struct compilation *run, const char *source)
+{
+    const char *stem = oph_pool_format("%zu-%.200s.o", run->objects.count, basename(source));
+    oph_words_add(&run->objects, scratch_path(run, stem));
+    return run->objects.items[run->objects.count - 1];
+}
+
 /* A source may use a function's name for something else, as <math.h> does for an op `erf`. So one
  * that a prototype does not fit is compiled again loosely. If it was the definition that did not
  * fit, the symbol will be missing. */
 static oph_status compile_source(struct compilation *run, const char *source, oph_error *err)
 {
-    const char *stem = oph_pool_format("%zu-%.200s.o", run->objects.count, basename(source));
-    oph_words_add(&run->objects, scratch_path(run, stem));
+    add_object(run, source);
     bool is_cxx = oph_language_of(source) == OPH_LANGUAGE_CXX;
     enum declaration how[OPH_MAX_PROTOTYPES] = {DECLARE_EXACTLY};
     struct oph_outcome outcome;
@@ -219,8 +227,8 @@ static const char *version_script(const struct oph_recipe *recipe)
     const char *init = oph_streq(recipe->op->convention.abi, "mindspore")
                            ? oph_pool_format("\"%sInit\"; ", recipe->symbol)
                            : "";
-    return oph_pool_format("{ global: oph_op_abi_version*; " OPH_NATIVE_PREFIX
-                           "*; \"%s\"; %s%s*; local: *; };\n",
+    return oph_pool_format("{ global: oph_op_abi_version*; " OPH_RUNTIME_PREFIX
+                           "*; " OPH_NATIVE_PREFIX "*; \"%s\"; %s%s*; local: *; };\n",
                            recipe->symbol, init, mangled_start(recipe->symbol));
 }
 
@@ -254,6 +262,8 @@ static oph_status find_symbol(struct compilation *run, oph_error *err)
         if (!oph_words_has(&elf.defined,
                            oph_pool_format(OPH_NATIVE_PREFIX "%s", recipe->prototypes[i].name)))
             return undefined(run, i, err);
+    if (recipe->op->launch.grid)
+        return OPH_OK;
     run->result->symbol = recipe->symbol;
     if (oph_words_has(&elf.defined, recipe->symbol))
         return OPH_OK;
@@ -276,6 +286,51 @@ static oph_status find_symbol(struct compilation *run, oph_error *err)
                          recipe->function);
 }
 
+static oph_status compile_glue(struct compilation *run, bool has_program, oph_error *err)
+{
+    const struct oph_cache *cache = run->workshop->cache;
+    OPH_TRY(write_scratch(run, "glue.c", oph_device_code_glue(run->recipe->op->kind, has_program),
+                          err));
+    struct oph_command command = {.folder = cache->scratch, .scratch = cache->scratch};
+    oph_words_extend(&command.arguments,
+                     &run->workshop->toolchain.compilers[OPH_LANGUAGE_C].command);
+    OPH_WORDS_ADD(&command.arguments, "-fPIC", "-c", "glue.c", "-o", add_object(run, "glue.c"));
+    struct oph_outcome outcome;
+    OPH_TRY(oph_command_run(&command, cache->limits, &outcome, err));
+    return outcome.succeeded
+               ? OPH_OK
+               : oph_diagnostics_report(run->workshop, "the compiler failed", outcome.output, err);
+}
+
+static oph_status compile_for_device(struct compilation *run, struct oph_words sources,
+                                     oph_error *err)
+{
+    const struct oph_recipe *recipe = run->recipe;
+    const struct oph_manifest_op *op = recipe->op;
+    bool is_cuda = op->kind == OPH_DEVICE_CUDA;
+    if (op->code) {
+        const char *name = is_cuda ? "code.cu" : "code.cl";
+        OPH_TRY(write_scratch(run, name, code_source(run, op->code), err));
+        oph_words_add(&sources, scratch_path(run, name));
+    }
+    OPH_TRY(oph_device_code_begin(run->workshop, recipe, err));
+    bool has_program = op->launch.grid || (!is_cuda && sources.count);
+    if (has_program)
+        OPH_TRY(oph_device_code_program(run->workshop, recipe, &sources, &run->result->symbol, err)
+                    ?: is_cuda ? note_inputs(run, err)
+                               : OPH_OK);
+    /* A kernel's hooks are looked for in .cu sources only when there are no others. */
+    bool needs_objects =
+        is_cuda && oph_recipe_has_host_code(recipe) && !(op->launch.grid && run->objects.count);
+    const enum declaration how[OPH_MAX_PROTOTYPES] = {DECLARE_EXACTLY};
+    for (size_t i = 0; needs_objects && i < sources.count; i++)
+        OPH_TRY(oph_device_code_object(run->workshop, recipe, sources.items[i],
+                                       prologue(run, OPH_LANGUAGE_CXX, how),
+                                       add_object(run, sources.items[i]), err)
+                    ?: note_inputs(run, err));
+    return compile_glue(run, has_program, err);
+}
+
 oph_status oph_compile(const struct oph_workshop *workshop, const struct oph_recipe *recipe,
                        struct oph_compiled *out_compiled, oph_error *err)
 {
@@ -285,12 +340,24 @@ oph_status oph_compile(const struct oph_workshop *workshop, const struct oph_rec
     clock_gettime(CLOCK_REALTIME, &out_compiled->started);
 
     const struct oph_yaml *code = workshop->snapshot->manifest.code;
-    if (code) {
+    bool has_host_code = oph_recipe_has_host_code(recipe);
+    if (code && has_host_code) {
         OPH_TRY(write_scratch(&run, "code.c", code_source(&run, code), err));
         OPH_TRY(compile_source(&run, scratch_path(&run, "code.c"), err));
     }
-    for (size_t i = 0; i < recipe->sources.count; i++)
-        OPH_TRY(compile_source(&run, recipe->sources.items[i], err));
+    struct oph_words for_device = {0};
+    for (size_t i = 0; i < recipe->sources.count; i++) {
+        const char *source = recipe->sources.items[i];
+        if (oph_language_of(source) >= OPH_LANGUAGE_CUDA)
+            oph_words_add(&for_device, source);
+        else if (has_host_code)
+            OPH_TRY(compile_source(&run, source, err));
+    }
+    if (recipe->op->kind != OPH_DEVICE_CPU)
+        OPH_TRY(compile_for_device(&run, for_device, err));
+    if (!run.objects.count)
+        return oph_yaml_fail(recipe->op->place, err,
+                             "no source in C or C++ defines \"%s\" for the CPU", recipe->function);
     OPH_TRY(link_objects(&run, err));
     return find_symbol(&run, err);
 }

@@ -18,7 +18,8 @@
  *     plugin's absolute folder; from `manifest`, YAML or JSON text with no folder; or from a pack.
  *  -> {hash, version, group, data: [name], files: [{path, stamp}],
  *      ops: [{name, schema, reentrant, first_variant, abi, args, returns, status,
- *             hooks: {infer, check, create, destroy}, signature_names: [combination]}]}
+ *             hooks: {infer, check, create, destroy}, signature_names: [combination],
+ *             devices: {KIND: {abi to hooks, grid, block, shared_bytes, waits_for_device}}}]}
  *     and as fd the cache's pack, read-only, with a shared flock. That is the pin: the
  *     version stays in the cache while the fd is open. `version` is "HASH" or "LABEL+HASH", with 12
  * digits of `hash`. `group`, and `abi` to `status`, are text or nil. `hooks` has the symbol of each
@@ -33,7 +34,11 @@
  *     in the order asked, without the variants that this version does not have. The names in `data`
  *     are relative to `folder`. `library` is an absolute path or a soname. The reply's fd is a pin
  *     like that of `read`; it is another file than the first only if the cache was deleted.
+ *     A variant whose device is not there has `error` in place of `library` and `symbol`.
  *     `readable` has the files and folders that a worker's sandbox must let it read.
+ *
+ * {job: "devices", cache}
+ *  -> {json}, as oph_devices gives it
  *
  * {job: "store", destination} with a pack as fd
  *     Copies the pack there, durably and atomically, and makes the folders on the way.

@@ -14,7 +14,37 @@ static void put_hooks(struct oph_writer *reply, const struct oph_manifest_op *op
     oph_put_end(reply);
 }
 
-static void put_op(struct oph_writer *reply, const struct oph_manifest_op *op, bool compiles)
+static void put_form(struct oph_writer *reply, const struct oph_manifest *manifest,
+                     const struct oph_manifest_op *form)
+{
+    oph_put_str(reply, "abi", form->convention.abi);
+    oph_put_str(reply, "args", form->convention.args);
+    oph_put_str(reply, "returns", form->convention.returns);
+    oph_put_str(reply, "status", form->convention.status);
+    put_hooks(reply, form, oph_manifest_compiles(manifest, form));
+}
+
+static void put_devices(struct oph_writer *reply, const struct oph_manifest *manifest,
+                        const struct oph_manifest_op *op)
+{
+    oph_put_map(reply, "devices");
+    OPH_EACH_DEVICE_KIND (kind) {
+        const struct oph_manifest_op *form = op->others[kind];
+        if (!form)
+            continue;
+        oph_put_map(reply, oph_device_kind_name(kind));
+        put_form(reply, manifest, form);
+        oph_put_str(reply, "grid", form->launch.grid);
+        oph_put_str(reply, "block", form->launch.block);
+        oph_put_str(reply, "shared_bytes", form->launch.shared_bytes);
+        oph_put_bool(reply, "waits_for_device", form->waits_for_device);
+        oph_put_end(reply);
+    }
+    oph_put_end(reply);
+}
+
+static void put_op(struct oph_writer *reply, const struct oph_manifest *manifest,
+                   const struct oph_manifest_op *op)
 {
     struct oph_variant first = oph_variant_first(op->schema);
     char first_name[OPH_VARIANT_NAME_SIZE];
@@ -24,11 +54,8 @@ static void put_op(struct oph_writer *reply, const struct oph_manifest_op *op, b
     oph_put_schema(reply, "schema", op->schema);
     oph_put_bool(reply, "reentrant", op->reentrant);
     oph_put_str(reply, "first_variant", first_name);
-    oph_put_str(reply, "abi", op->convention.abi);
-    oph_put_str(reply, "args", op->convention.args);
-    oph_put_str(reply, "returns", op->convention.returns);
-    oph_put_str(reply, "status", op->convention.status);
-    put_hooks(reply, op, compiles);
+    put_form(reply, manifest, op);
+    put_devices(reply, manifest, op);
     oph_put_array(reply, "signature_names");
     for (uint32_t i = 0; i < op->schema->n_signatures; i++)
         oph_put_str(reply, NULL, oph_manifest_combination(op, i));
@@ -46,6 +73,6 @@ void oph_put_manifest(struct oph_writer *reply, const struct oph_manifest *manif
 
     oph_put_array(reply, "ops");
     for (size_t i = 0; i < manifest->n_ops; i++)
-        put_op(reply, &manifest->ops[i], oph_manifest_compiles(manifest, &manifest->ops[i]));
+        put_op(reply, manifest, &manifest->ops[i]);
     oph_put_end(reply);
 }

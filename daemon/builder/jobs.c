@@ -6,6 +6,7 @@
 #include "contract.h"
 #include "daemon/sandbox/sandbox.h"
 #include "describe.h"
+#include "drivers.h"
 #include "import/import.h"
 #include "names.h"
 #include "prebuild.h"
@@ -17,9 +18,12 @@
 #include <errno.h>
 #include <sys/wait.h>
 
+#define DRIVER_SECONDS 30
+
 struct job {
     const msgpack_object *request;
-    int fd; /* borrowed, or -1 */
+    int fd;      /* borrowed, or -1 */
+    int devices; /* the kinds that it may build for */
     const char *shown;
     struct oph_limits limits;
     struct oph_snapshot snapshot;
@@ -32,13 +36,20 @@ static oph_status lacks(const char *what, oph_error *err)
     return oph_error_set(err, OPH_INVALID_ARGUMENT, "the builder's request has no %s", what);
 }
 
-static oph_status confine(const char *writable, bool moves_files, oph_error *err)
+/* `devices` are the kinds whose drivers its children may load. */
+static oph_status confine_with(const char *writable, bool moves_files, int devices, oph_error *err)
 {
     /* A pack holds a whole version, and the files' names besides. */
     return oph_sandbox_enter(&(struct oph_rights){OPH_ROLE_BUILDER, .writable = writable,
                                                   .moves_files = moves_files,
-                                                  .file_bytes = 2 * OPH_MAX_VERSION_BYTES},
+                                                  .file_bytes = 2 * OPH_MAX_VERSION_BYTES,
+                                                  .gpu = oph_sandbox_has_gpu(devices)},
                              err);
+}
+
+static oph_status confine(const char *writable, bool moves_files, oph_error *err)
+{
+    return confine_with(writable, moves_files, 0, err);
 }
 
 /* A folder must exist before the sandbox can open it, and a damaged pack is to leave none behind.
@@ -122,7 +133,7 @@ static oph_status take_and_cache(struct job *job, int pack, oph_error *err)
     /* A cache that cannot be made is reported last, when the reply can list the plugin's files. */
     oph_error unmade;
     oph_status made = is_worth_making(root, pack) ? oph_make_folders(root, &unmade) : OPH_OK;
-    OPH_TRY(confine(root, true, err));
+    OPH_TRY(confine_with(root, true, job->devices, err));
     if (text)
         OPH_TRY(oph_snapshot_of_text(job->shown, text, &job->snapshot, err));
     else if (pack >= 0)
@@ -181,13 +192,23 @@ static oph_status put_build(struct oph_writer *reply, struct oph_workshop *works
         if (!oph_streq(op->schema->name, op_name) || !oph_variant_parse(op->schema, name, &variant))
             continue;
         struct oph_build build;
-        OPH_TRY(oph_build_variant(workshop, op, &variant, &build, err));
-        oph_words_add(libraries, build.library);
+        const struct oph_manifest_op *form = oph_manifest_form(op, oph_device_kind(variant.device));
+        const char *target;
+        bool is_absent =
+            form->kind != OPH_DEVICE_CPU && oph_manifest_compiles(manifest, form) &&
+            oph_drivers_target(workshop->cache, variant.device, &target, err) != OPH_OK;
+        if (!is_absent)
+            OPH_TRY(oph_build_variant(workshop, form, &variant, &build, err));
         oph_put_map(reply, NULL);
         oph_put_str(reply, "op", op_name);
         oph_put_str(reply, "variant", name);
-        oph_put_str(reply, "library", build.library);
-        oph_put_str(reply, "symbol", build.symbol);
+        if (is_absent) {
+            oph_put_error(reply, err);
+        } else {
+            oph_words_add(libraries, build.library);
+            oph_put_str(reply, "library", build.library);
+            oph_put_str(reply, "symbol", build.symbol);
+        }
         oph_put_end(reply);
     }
     return OPH_OK;
@@ -195,10 +216,13 @@ static oph_status put_build(struct oph_writer *reply, struct oph_workshop *works
 
 static oph_status run_build(struct job *job, oph_error *err)
 {
+    msgpack_object_array variants = oph_get_array(job->request, "variants");
+    for (uint32_t i = 0; i < variants.size; i++)
+        if (strstr(oph_get_str(&variants.ptr[i], "variant") ?: "", ";@"))
+            job->devices = OPH_ANY_DEVICE;
     OPH_TRY(take_and_cache(job, job->fd, err));
     struct oph_workshop workshop = {&job->snapshot, job->cache, .shown = job->shown,
                                     .toolchain.target = OPH_TARGET_NATIVE};
-    msgpack_object_array variants = oph_get_array(job->request, "variants");
     struct oph_words libraries = {0};
     oph_status status = OPH_OK;
     oph_put_array(job->reply, "builds");
@@ -209,6 +233,24 @@ static oph_status run_build(struct job *job, oph_error *err)
     put_words(job->reply, "readable", oph_readable_paths(&workshop, &libraries));
     /* Rounded up, so that 0 says that no compiler ran. */
     oph_put_int(job->reply, "compile_ms", (int64_t)((workshop.compile_ns + OPH_MS - 1) / OPH_MS));
+    return status;
+}
+
+static oph_status run_devices(struct job *job, oph_error *err)
+{
+    job->limits.seconds = OPH_MIN(job->limits.seconds, DRIVER_SECONDS);
+    job->limits.deadline_ns = oph_deadline_in(job->limits.seconds);
+    struct oph_cache cache = {.limits = &job->limits, .scratch_lock = -1};
+    OPH_TRY(need_path(job, "cache", &cache.root, err));
+    /* Without a cache, only OpenCL is missing, and the report says why. */
+    oph_status made = oph_make_folders(cache.root, NULL);
+    OPH_TRY(confine_with(made == OPH_OK ? cache.root : NULL, true, OPH_ANY_DEVICE, err));
+    const char *json = NULL;
+    oph_status status = oph_drivers_report(&cache, &json, err);
+    oph_put_str(job->reply, "json", json);
+    if (cache.scratch)
+        oph_disk_remove_tree(cache.scratch);
+    oph_closep(&cache.scratch_lock);
     return status;
 }
 
@@ -234,6 +276,7 @@ static oph_status run_prebuild(struct job *job, oph_error *err)
     if (!order.targets.count)
         oph_words_add(&order.targets, OPH_TARGET_NATIVE);
     OPH_TRY(need_path(job, "destination", &order.destination, err));
+    job->devices = OPH_ANY_DEVICE;
     OPH_TRY(take_and_cache(job, -1, err));
     struct oph_workshop workshop = {&job->snapshot, job->cache, .shown = job->shown};
     struct oph_prebuilt prebuilt;
@@ -278,10 +321,11 @@ oph_status oph_job_run(const struct oph_message *request, struct oph_writer *rep
         const char *name;
         oph_status (*run)(struct job *, oph_error *);
         bool needs_fd;
-    } kinds[] = {{"read", run_read, false},     {"build", run_build, true},
-                 {"store", run_store, true},    {"pack", run_pack, true},
-                 {"header", run_header, false}, {"prebuild", run_prebuild, true},
-                 {"unpack", run_unpack, true},  {"import", run_import, true}};
+    } kinds[] = {{"read", run_read, false},      {"build", run_build, true},
+                 {"store", run_store, true},     {"pack", run_pack, true},
+                 {"header", run_header, false},  {"prebuild", run_prebuild, true},
+                 {"unpack", run_unpack, true},   {"import", run_import, true},
+                 {"devices", run_devices, false}};
     const msgpack_object *root = &request->root;
     struct job job = {.request = root,
                       .fd = request->n_fds ? request->fds[0] : -1,

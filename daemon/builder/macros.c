@@ -39,6 +39,13 @@ static struct oph_words names_of(const struct oph_schema *schema, size_t index,
 /* C++ makes a value with DTYPE_X(0), which takes only a type of one word. */
 static const char *element_type(const struct oph_dtype_info *info, enum oph_language language)
 {
+    oph_dtype dtype = info->dtype;
+    if (language >= OPH_LANGUAGE_CUDA && dtype.code == OPH_CODE_COMPLEX)
+        return dtype.bits == 64 ? "float2" : "double2";
+    if (language == OPH_LANGUAGE_OPENCL && dtype.code == OPH_CODE_FLOAT && dtype.bits == 16)
+        return "half";
+    if (language == OPH_LANGUAGE_OPENCL && (dtype.code > OPH_CODE_FLOAT || dtype.bits < 8))
+        return dtype.bits == 16 ? "ushort" : "uchar";
     bool wraps = language == OPH_LANGUAGE_CXX && strchr(info->c_type, ' ');
     return wraps ? oph_pool_format("__typeof__(%s)", info->c_type) : info->c_type;
 }
@@ -75,6 +82,8 @@ struct oph_words oph_macros(const struct oph_schema *schema, const struct oph_va
     struct oph_words flags = {0};
     DEFINE(&flags, "OPH_PLUGIN");
     DEFINE(&flags, "OPH_OP_%s", oph_text_in_capitals(schema->name));
+    DEFINE(&flags, "OPH_FOR_%s",
+           oph_text_in_capitals(oph_device_kind_name(oph_device_kind(variant->device))));
     for (size_t i = 0; i < oph_dtype_count; i++)
         DEFINE(&flags, "%s=%zu", oph_dtypes[i].constant, i);
     define_tensors(&flags, schema, variant->combination, language);

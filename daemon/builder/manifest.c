@@ -4,13 +4,14 @@
 #include "contract.h"
 
 #define KEYS "ops sources code library built " OPH_PLUGIN_COMPILER_KEYS " data version group"
-#define LATER_KEYS "cuda_flags"
 
 enum oph_language oph_language_of(const char *path)
 {
     const char *suffix = strrchr(path, '.');
     if (oph_streq(suffix, ".c"))
         return OPH_LANGUAGE_C;
+    if (oph_text_is_among(suffix, ".cu .cl"))
+        return suffix[2] == 'u' ? OPH_LANGUAGE_CUDA : OPH_LANGUAGE_OPENCL;
     return oph_text_is_among(suffix, ".cc .cpp .cxx") ? OPH_LANGUAGE_CXX : OPH_LANGUAGE_COUNT;
 }
 
@@ -21,14 +22,15 @@ oph_status oph_manifest_read_sources(const struct oph_yaml *map, const struct op
     for (size_t i = 0; i < (*out_list)->count; i++) {
         const struct oph_yaml *source = (*out_list)->entries[i].value;
         const char *suffix = strrchr(source->text, '.');
-        if (oph_text_is_among(suffix, ".cu .cl .py"))
+        if (oph_streq(suffix, ".py"))
             return oph_yaml_fail(source, err, "%s: %s sources are not supported in this release",
                                  source->text, suffix);
         if (oph_language_of(source->text) == OPH_LANGUAGE_COUNT)
-            return oph_yaml_fail(source, err,
-                                 "the source \"%s\" does not end in .c, .cc, .cpp or .cxx (headers "
-                                 "are found without being listed)",
-                                 source->text);
+            return oph_yaml_fail(
+                source, err,
+                "the source \"%s\" does not end in .c, .cc, .cpp, .cxx, .cu or .cl "
+                "(headers are found without being listed)",
+                source->text);
     }
     return OPH_OK;
 }
@@ -82,7 +84,7 @@ static oph_status read_code(struct oph_manifest *manifest, const struct oph_yaml
 
 bool oph_manifest_compiles(const struct oph_manifest *manifest, const struct oph_manifest_op *op)
 {
-    return manifest->code || manifest->sources->count || op->sources->count;
+    return manifest->code || manifest->sources->count || op->sources->count || op->code;
 }
 
 oph_status oph_manifest_refuse_built(const struct oph_manifest *manifest, oph_error *err)
@@ -93,6 +95,41 @@ oph_status oph_manifest_refuse_built(const struct oph_manifest *manifest, oph_er
     return OPH_OK;
 }
 
+/* Nothing would ever compile it, and its author would wonder why. */
+static oph_status refuse_idle_sources(const struct oph_yaml *sources, int kinds, oph_error *err)
+{
+    for (size_t i = 0; i < sources->count; i++) {
+        const struct oph_yaml *source = sources->entries[i].value;
+        int wanted = oph_language_devices(oph_language_of(source->text));
+        if (!(kinds & wanted))
+            return oph_yaml_fail(source, err, "%s is for an op that has \"%s\" under \"devices\"",
+                                 source->text, oph_device_kind_name(wanted));
+    }
+    return OPH_OK;
+}
+
+static oph_status add_form(struct oph_manifest *manifest, const struct oph_manifest_op *op,
+                           oph_error *err)
+{
+    *OPH_APPEND(manifest->forms, manifest->n_forms) = op;
+    bool compiles = oph_manifest_compiles(manifest, op);
+    if (compiles)
+        OPH_TRY(oph_manifest_check_c_names(op, err));
+    if (manifest->built && compiles)
+        return oph_yaml_fail(manifest->built, err,
+                             "a plugin that is \"built\" has no \"sources\" or \"code\"");
+    if (!manifest->library && !manifest->built && !compiles)
+        return oph_yaml_fail(
+            op->place, err, "op \"%s\" has no \"sources\", \"code\" or \"library\"%s%s",
+            op->schema->name, op->schema->devices == OPH_DEVICE_CPU ? "" : " for ",
+            op->schema->devices == OPH_DEVICE_CPU ? "" : oph_device_kind_name(op->kind));
+    if (op->launch.grid && !manifest->built && !compiles)
+        return oph_yaml_fail(oph_yaml_get(op->call, "grid"), err,
+                             "a kernel with \"grid\" comes from \"sources\" or \"code\", and not "
+                             "from a \"library\"");
+    return refuse_idle_sources(op->sources, op->schema->devices, err);
+}
+
 static oph_status read_ops(struct oph_manifest *manifest, const struct oph_yaml *root,
                            oph_error *err)
 {
@@ -100,20 +137,17 @@ static oph_status read_ops(struct oph_manifest *manifest, const struct oph_yaml 
     OPH_TRY(oph_yaml_map(oph_yaml_get(root, "ops"), "ops", &ops, err));
     if (!ops->count)
         return oph_yaml_fail(root, err, "the manifest has no \"ops\"");
+    manifest->ops = oph_pool_alloc(ops->count * sizeof *manifest->ops);
+    int kinds = 0;
     for (size_t i = 0; i < ops->count; i++) {
-        struct oph_manifest_op *op = OPH_APPEND(manifest->ops, manifest->n_ops);
+        struct oph_manifest_op *op = &manifest->ops[manifest->n_ops++];
         OPH_TRY(oph_manifest_read_op(ops->entries[i], op, err));
-        if (oph_manifest_compiles(manifest, op))
-            OPH_TRY(oph_manifest_check_c_names(op, err));
-        if (manifest->built && oph_manifest_compiles(manifest, op))
-            return oph_yaml_fail(manifest->built, err,
-                                 "a plugin that is \"built\" has no \"sources\" or \"code\"");
-        if (!manifest->library && !manifest->built && !oph_manifest_compiles(manifest, op))
-            return oph_yaml_fail(op->place, err,
-                                 "op \"%s\" has no \"sources\", \"code\" or \"library\"",
-                                 op->schema->name);
+        kinds |= op->schema->devices;
+        OPH_EACH_DEVICE_KIND (kind)
+            if (op->schema->devices & kind)
+                OPH_TRY(add_form(manifest, oph_manifest_form(op, kind), err));
     }
-    return OPH_OK;
+    return refuse_idle_sources(manifest->sources, kinds, err);
 }
 
 /* Ignoring such a key would let its author think that it has an effect. */
@@ -133,9 +167,15 @@ static oph_status refuse_idle_keys(const struct oph_manifest *manifest, oph_erro
 {
     bool any_compiles = false;
     for (size_t i = 0; i < manifest->n_ops; i++) {
-        if (oph_manifest_compiles(manifest, &manifest->ops[i]))
-            any_compiles = true;
-        else
+        bool compiles = false;
+        OPH_EACH_DEVICE_KIND (kind) {
+            const struct oph_manifest_op *form = oph_manifest_form(&manifest->ops[i], kind);
+            if (form && oph_manifest_compiles(manifest, form))
+                any_compiles = compiles = true;
+            else if (form)
+                OPH_TRY(refuse_keys(form->call, OPH_OP_COMPILER_KEYS " link", err));
+        }
+        if (!compiles)
             OPH_TRY(refuse_keys(manifest->ops[i].body, OPH_OP_COMPILER_KEYS " specialize", err));
     }
     return any_compiles ? OPH_OK : refuse_keys(manifest->root, OPH_PLUGIN_COMPILER_KEYS, err);
@@ -150,7 +190,7 @@ static oph_status read_manifest(const char *file, struct oph_bytes text,
         return oph_yaml_fail(root, err, "a manifest is a map, with keys such as \"ops:\"");
     OPH_TRY(oph_manifest_expand_sima(&root, err));
     out_manifest->root = root;
-    OPH_TRY(oph_yaml_check_keys(root, KEYS, LATER_KEYS, err));
+    OPH_TRY(oph_yaml_check_keys(root, KEYS, "", err));
     OPH_TRY(read_label(root, "version", &out_manifest->label, err));
     OPH_TRY(read_label(root, "group", &out_manifest->group, err));
     OPH_TRY(read_code(out_manifest, root, err));

@@ -2,12 +2,14 @@
 #ifndef OPH_BUILDER_MANIFEST_H
 #define OPH_BUILDER_MANIFEST_H
 
-#include "protocol/type_list.h"
+#include "protocol/launch.h"
 #include "yaml_tree.h"
 
 enum oph_language {
     OPH_LANGUAGE_C,
     OPH_LANGUAGE_CXX,
+    OPH_LANGUAGE_CUDA,
+    OPH_LANGUAGE_OPENCL,
     OPH_LANGUAGE_COUNT
 };
 
@@ -55,6 +57,8 @@ enum oph_hook {
 
 extern const char *const oph_hook_keys[OPH_HOOK_COUNT];
 
+/* An op, which is also its form for the CPU. Its form for another device is a copy that differs in
+ * `function`, `sources`, `convention` and all from `kind` on. */
 struct oph_manifest_op {
     const struct oph_yaml *place, *body;
     struct oph_schema *schema;
@@ -64,6 +68,14 @@ struct oph_manifest_op {
     struct oph_convention convention;
     struct oph_scope scope;
     bool reentrant;
+
+    int kind;                    /* of device */
+    const struct oph_yaml *call; /* the map that has `function`, `args` and their like */
+    const struct oph_yaml *code; /* in the device's language, or NULL */
+    struct oph_scope device_scope;
+    struct oph_launch_texts launch;
+    bool waits_for_device;
+    struct oph_manifest_op *others[OPH_ANY_DEVICE]; /* by kind; only in the op itself */
 };
 
 struct oph_manifest {
@@ -76,10 +88,14 @@ struct oph_manifest {
     struct oph_flags all_flags; /* of every op and target, for finding the files that they name */
     struct oph_manifest_op *ops;
     size_t n_ops;
+    const struct oph_manifest_op **forms; /* of all ops */
+    size_t n_forms;
+    struct oph_words cuda_flags;
 };
 
 /* The keys of a plugin and of an op that only a compiler needs. */
-#define OPH_PLUGIN_COMPILER_KEYS "flags constants targets link link_dirs include pkg_config"
+#define OPH_PLUGIN_COMPILER_KEYS                                                                   \
+    "flags constants targets link link_dirs include pkg_config cuda_flags"
 #define OPH_OP_COMPILER_KEYS "flags constants targets"
 
 /* `file` is the manifest's path in messages. */
@@ -92,6 +108,11 @@ struct oph_words oph_manifest_guess_op_names(struct oph_bytes text);
 /* For the commands that start from a plugin's own manifest. */
 OPH_MUST_CHECK oph_status oph_manifest_refuse_built(const struct oph_manifest *manifest,
                                                     oph_error *err);
+
+/* NULL when the op does not run on that kind of device. */
+const struct oph_manifest_op *oph_manifest_form(const struct oph_manifest_op *op, int kind);
+
+/* From here on, an op is one of its forms. */
 
 /* Whether the op is built from source, or else found in `library` or `built`. */
 bool oph_manifest_compiles(const struct oph_manifest *manifest, const struct oph_manifest_op *op);
@@ -119,6 +140,22 @@ struct oph_flags oph_manifest_flags(const struct oph_manifest *manifest,
 /* OPH_LANGUAGE_COUNT for a file that is no source. */
 enum oph_language oph_language_of(const char *path);
 
+/* The kinds of device whose builds take a source in this language. */
+static inline int oph_language_devices(enum oph_language language)
+{
+    return language == OPH_LANGUAGE_CUDA     ? OPH_DEVICE_CUDA
+           : language == OPH_LANGUAGE_OPENCL ? OPH_DEVICE_OPENCL
+                                             : OPH_ANY_DEVICE;
+}
+
+/* That of a device's kernels; OPH_LANGUAGE_COUNT for the CPU. */
+static inline enum oph_language oph_language_for(int kind)
+{
+    return kind == OPH_DEVICE_CUDA     ? OPH_LANGUAGE_CUDA
+           : kind == OPH_DEVICE_OPENCL ? OPH_LANGUAGE_OPENCL
+                                       : OPH_LANGUAGE_COUNT;
+}
+
 /* ---- The parts of oph_manifest_parse ---- */
 
 OPH_MUST_CHECK oph_status oph_manifest_read_sources(const struct oph_yaml *map,
@@ -129,6 +166,14 @@ OPH_MUST_CHECK oph_status oph_manifest_read_op(struct oph_yaml_entry entry,
 OPH_MUST_CHECK oph_status oph_manifest_read_schema(struct oph_manifest_op *op, oph_error *err);
 OPH_MUST_CHECK oph_status oph_manifest_read_scope(const struct oph_yaml *map,
                                                   struct oph_scope *out_scope, oph_error *err);
+/* The same with `link`. */
+OPH_MUST_CHECK oph_status oph_manifest_read_device_scope(const struct oph_yaml *map,
+                                                         struct oph_scope *out_scope,
+                                                         oph_error *err);
+/* What form->call says. */
+OPH_MUST_CHECK oph_status oph_manifest_read_call(struct oph_manifest_op *form, oph_error *err);
+/* Comes last, since it copies the op. */
+OPH_MUST_CHECK oph_status oph_manifest_read_devices(struct oph_manifest_op *op, oph_error *err);
 /* All but the flags of the ops, which must have been read. */
 OPH_MUST_CHECK oph_status oph_manifest_read_flags(struct oph_manifest *manifest, oph_error *err);
 /* If the map is a SiMa dict, replaces it by the manifest that it stands for. */

@@ -75,26 +75,47 @@ static bool is_several_words(const char *item)
     return next && isalpha((unsigned char)next[2]) && !strpbrk(item, "\"'(");
 }
 
-static oph_status read_flags(struct oph_flags *flags, const struct oph_yaml *node, oph_error *err)
+static oph_status read_words(const struct oph_yaml *node, const char *key, struct oph_words *words,
+                             oph_error *err)
 {
-    struct oph_words words = {0};
     if (node && node->kind == OPH_YAML_TEXT) {
-        if (!oph_words_split(&words, node->text))
-            return oph_yaml_fail(node, err, "\"flags\" has a quote that is not closed");
-        if (words.count > OPH_YAML_MAX_ENTRIES)
+        if (!oph_words_split(words, node->text))
+            return oph_yaml_fail(node, err, "\"%s\" has a quote that is not closed", key);
+        if (words->count > OPH_YAML_MAX_ENTRIES)
             return oph_yaml_fail(node, err, "there are more than %d flags", OPH_YAML_MAX_ENTRIES);
     } else {
-        OPH_TRY(oph_yaml_texts(node, "flags", &node, err));
+        OPH_TRY(oph_yaml_texts(node, key, &node, err));
         for (size_t i = 0; i < node->count; i++) {
             const struct oph_yaml *item = node->entries[i].value;
             if (is_several_words(item->text))
                 return oph_yaml_fail(item, err,
                                      "\"%.200s\" would be one word for the compiler; make it "
-                                     "several items, or write \"flags\" as one string",
-                                     item->text);
-            oph_words_add(&words, item->text);
+                                     "several items, or write \"%s\" as one string",
+                                     item->text, key);
+            oph_words_add(words, item->text);
         }
     }
+    return OPH_OK;
+}
+
+static oph_status read_cuda_flags(struct oph_words *words, const struct oph_yaml *node,
+                                  oph_error *err)
+{
+    OPH_TRY(read_words(node, "cuda_flags", words, err));
+    for (size_t i = 0; i < words->count; i++)
+        if (strpbrk(words->items[i], "$`;&|<>\"'\\\r\n") || oph_text_after(words->items[i], "-I"))
+            return oph_yaml_fail(
+                node, err,
+                "nvcc would hand \"%.200s\" to a shell; put macros in \"constants\" "
+                "and folders in \"include\"",
+                words->items[i]);
+    return OPH_OK;
+}
+
+static oph_status read_flags(struct oph_flags *flags, const struct oph_yaml *node, oph_error *err)
+{
+    struct oph_words words = {0};
+    OPH_TRY(read_words(node, "flags", &words, err));
     for (size_t at = 0; at < words.count; at++) {
         if (oph_text_is_among(words.items[at], "-Wl -Wa -Wp"))
             return oph_yaml_fail(node, err, OPH_YAML_COMMA_HINT " a flag like \"%s,...\"",
@@ -200,6 +221,13 @@ oph_status oph_manifest_read_scope(const struct oph_yaml *map, struct oph_scope 
     return OPH_OK;
 }
 
+oph_status oph_manifest_read_device_scope(const struct oph_yaml *map, struct oph_scope *out_scope,
+                                          oph_error *err)
+{
+    OPH_TRY(oph_manifest_read_scope(map, out_scope, err));
+    return read_link(&out_scope->flags, oph_yaml_get(map, "link"), err);
+}
+
 static oph_status read_packages(struct oph_manifest *manifest, const struct oph_yaml *node,
                                 oph_error *err)
 {
@@ -252,7 +280,7 @@ struct oph_words oph_manifest_system_folders(const struct oph_manifest *manifest
 
 bool oph_manifest_has_targets(const struct oph_manifest *manifest, const struct oph_manifest_op *op)
 {
-    return manifest->scope.n_targets || op->scope.n_targets;
+    return manifest->scope.n_targets || op->scope.n_targets || op->device_scope.n_targets;
 }
 
 struct oph_flags oph_manifest_flags(const struct oph_manifest *manifest,
@@ -261,6 +289,7 @@ struct oph_flags oph_manifest_flags(const struct oph_manifest *manifest,
     struct oph_flags flags = {0};
     add_scope(&flags, &manifest->scope, keys);
     add_scope(&flags, &op->scope, keys);
+    add_scope(&flags, &op->device_scope, keys);
     return flags;
 }
 
@@ -279,5 +308,7 @@ oph_status oph_manifest_read_flags(struct oph_manifest *manifest, oph_error *err
     add_scope(&manifest->all_flags, &manifest->scope, NULL);
     for (size_t i = 0; i < manifest->n_ops; i++)
         add_scope(&manifest->all_flags, &manifest->ops[i].scope, NULL);
-    return OPH_OK;
+    for (size_t i = 0; i < manifest->n_forms; i++)
+        add_scope(&manifest->all_flags, &manifest->forms[i]->device_scope, NULL);
+    return read_cuda_flags(&manifest->cuda_flags, oph_yaml_get(root, "cuda_flags"), err);
 }

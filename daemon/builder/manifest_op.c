@@ -5,8 +5,9 @@
 
 #define KEYS                                                                                       \
     "doc types signatures inputs outputs attrs requires scratch function abi args returns status " \
-    "infer check create destroy stateful reentrant specialize sources " OPH_OP_COMPILER_KEYS
-#define LATER_KEYS "gradient examples devices sync grid block shared_bytes"
+    "infer check create destroy stateful reentrant specialize sources devices sync grid block "    \
+    "shared_bytes " OPH_OP_COMPILER_KEYS
+#define LATER_KEYS "gradient examples"
 
 const char *const oph_hook_keys[] = {[OPH_HOOK_INFER] = "infer",
                                      [OPH_HOOK_CHECK] = "check",
@@ -133,7 +134,7 @@ oph_status oph_manifest_check_c_names(const struct oph_manifest_op *op, oph_erro
 
 static oph_status read_function(struct oph_manifest_op *op, oph_error *err)
 {
-    op->function = oph_yaml_get(op->body, "function");
+    op->function = oph_yaml_get(op->call, "function");
     if (op->function)
         OPH_TRY(op->function->kind == OPH_YAML_MAP ? check_function_map(op, err)
                                                    : check_symbol(op->function, "function", err));
@@ -169,7 +170,7 @@ static oph_status read_convention(struct oph_manifest_op *op, oph_error *err)
 {
     const char **fields[] = CONVENTION_FIELDS(op->convention);
     for (size_t i = 0; i < OPH_COUNT(fields); i++)
-        OPH_TRY(oph_yaml_text(oph_yaml_get(op->body, convention_keys[i]), convention_keys[i],
+        OPH_TRY(oph_yaml_text(oph_yaml_get(op->call, convention_keys[i]), convention_keys[i],
                               fields[i], err));
     return OPH_OK;
 }
@@ -183,10 +184,15 @@ static oph_status check_convention(const struct oph_manifest_op *op, oph_error *
     const char **fields[] = CONVENTION_FIELDS(rest);
     const struct oph_yaml *place = op->place;
     for (size_t i = OPH_COUNT(fields); i-- > 0 && !is_callable(op->schema, &rest, NULL);) {
-        place = oph_yaml_get(op->body, convention_keys[i]) ?: place;
+        place = oph_yaml_get(op->call, convention_keys[i]) ?: place;
         *fields[i] = NULL;
     }
     return oph_yaml_place(place, err);
+}
+
+oph_status oph_manifest_read_call(struct oph_manifest_op *form, oph_error *err)
+{
+    return read_convention(form, err) ?: check_convention(form, err) ?: read_function(form, err);
 }
 
 oph_status oph_manifest_read_op(struct oph_yaml_entry entry, struct oph_manifest_op *out_op,
@@ -196,12 +202,10 @@ oph_status oph_manifest_read_op(struct oph_yaml_entry entry, struct oph_manifest
     OPH_TRY(oph_yaml_map(entry.value, entry.key->text, &out_op->body, err));
     const struct oph_yaml *body = out_op->body;
     OPH_TRY(oph_yaml_check_keys(body, KEYS, LATER_KEYS, err));
-    OPH_TRY(read_convention(out_op, err));
     OPH_TRY(read_hooks(out_op, err));
     OPH_TRY(oph_manifest_read_schema(out_op, err));
-    OPH_TRY(check_convention(out_op, err));
-    OPH_TRY(read_function(out_op, err));
     OPH_TRY(oph_yaml_bool(oph_yaml_get(body, "reentrant"), "reentrant", &out_op->reentrant, err));
     OPH_TRY(oph_manifest_read_scope(body, &out_op->scope, err));
-    return oph_manifest_read_sources(body, &out_op->sources, err);
+    OPH_TRY(oph_manifest_read_sources(body, &out_op->sources, err));
+    return oph_manifest_read_devices(out_op, err);
 }

@@ -113,12 +113,27 @@ static oph_status read_input(struct oph_manifest_op *op, struct oph_yaml_entry e
     return oph_schema_add_input(op->schema, &input, err) ? fail_at_tensor(entry, err) : OPH_OK;
 }
 
+/* On any device, since all share the schema. */
+static bool is_flat(const struct oph_manifest_op *op)
+{
+    const struct oph_yaml *devices = oph_yaml_get(op->body, "devices");
+    const struct oph_yaml *maps[] = {op->body, oph_yaml_get(devices, "cpu"),
+                                     oph_yaml_get(devices, "cuda"),
+                                     oph_yaml_get(devices, "opencl")};
+    for (size_t i = 0; i < OPH_COUNT(maps); i++) {
+        const struct oph_yaml *abi = oph_yaml_get(maps[i], "abi");
+        if (abi && oph_streq(abi->text, "flat"))
+            return true;
+    }
+    return false;
+}
+
 static oph_status read_output(struct oph_manifest_op *op, struct oph_yaml_entry entry,
                               oph_error *err)
 {
     struct oph_schema_tensor output;
     OPH_TRY(read_tensor(entry, false, &output, err));
-    if (oph_streq(op->convention.abi, "flat") && !output.inplace)
+    if (is_flat(op) && !output.inplace)
         output.init = output.init ?: "0";
     return oph_schema_add_output(op->schema, &output, err) ? fail_at_tensor(entry, err) : OPH_OK;
 }
@@ -137,7 +152,7 @@ static oph_status read_section(struct oph_manifest_op *op, const char *key,
 
 static oph_status read_inputs(struct oph_manifest_op *op, oph_error *err)
 {
-    if (!oph_streq(op->convention.abi, "flat") || oph_yaml_get(op->body, "inputs"))
+    if (!is_flat(op) || oph_yaml_get(op->body, "inputs"))
         return read_section(op, "inputs", read_input, err);
     for (int i = 0; i < FLAT_INPUTS; i++) {
         struct oph_schema_tensor input = {oph_pool_format("in%d", i), "any[*]", .optional = true};

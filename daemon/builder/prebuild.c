@@ -52,6 +52,32 @@ static void put(struct oph_yaml *map, struct oph_yaml_entry entry)
     *OPH_APPEND(map->entries, map->count) = entry;
 }
 
+static const struct oph_yaml *built_devices(const struct oph_yaml *devices)
+{
+    struct oph_yaml *all = oph_yaml_new(devices, OPH_YAML_MAP);
+    for (size_t i = 0; i < devices->count; i++) {
+        const struct oph_yaml *old = devices->entries[i].value;
+        struct oph_yaml *entry = oph_yaml_new(old, OPH_YAML_MAP);
+        for (size_t k = 0; k < old->count; k++)
+            if (!oph_text_is_among(old->entries[k].key->text,
+                                   "sources code link " OPH_OP_COMPILER_KEYS))
+                put(entry, old->entries[k]);
+        put(all, (struct oph_yaml_entry){devices->entries[i].key, entry});
+    }
+    return all;
+}
+
+/* The kinds of device for which it is built from source. */
+static int compiled_kinds(const struct oph_manifest *manifest, const struct oph_manifest_op *op)
+{
+    int kinds = 0;
+    for (size_t i = 0; i < manifest->n_forms; i++)
+        if (manifest->forms[i]->schema == op->schema &&
+            oph_manifest_compiles(manifest, manifest->forms[i]))
+            kinds |= manifest->forms[i]->kind;
+    return kinds;
+}
+
 /* As in any library, its hooks go by their symbols. */
 static const struct oph_yaml *built_op(const struct oph_manifest_op *op, bool compiles)
 {
@@ -62,6 +88,8 @@ static const struct oph_yaml *built_op(const struct oph_manifest_op *op, bool co
             if (op->hooks[k] && oph_streq(entry.key->text, oph_hook_keys[k]))
                 entry.value =
                     plain(entry.value, oph_pool_format(OPH_NATIVE_PREFIX "%s", entry.value->text));
+        if (oph_streq(entry.key->text, "devices"))
+            entry.value = built_devices(entry.value);
         if (!oph_text_is_among(entry.key->text, "sources " OPH_OP_COMPILER_KEYS))
             put(body, entry);
     }
@@ -85,8 +113,7 @@ static const struct oph_yaml *built_manifest(const struct making *making)
     }
     for (size_t i = 0; i < manifest->n_ops; i++) {
         const struct oph_manifest_op *op = &manifest->ops[i];
-        put(ops,
-            (struct oph_yaml_entry){op->place, built_op(op, oph_manifest_compiles(manifest, op))});
+        put(ops, (struct oph_yaml_entry){op->place, built_op(op, compiled_kinds(manifest, op))});
     }
     put(root, (struct oph_yaml_entry){plain(old, "ops"), ops});
     return root;
@@ -145,8 +172,14 @@ static oph_status count_builds(const struct making *making, oph_error *err)
                                  "op \"%s\" is compiled for each shape that it meets, so it cannot "
                                  "be built ahead",
                                  op->schema->name);
-        if (oph_manifest_compiles(making->manifest, op))
-            count += oph_schema_variant_count(op->schema);
+        int kinds = compiled_kinds(making->manifest, op);
+        if (kinds && kinds != op->schema->devices &&
+            (op->schema->traits & (OPH_HAS_INFER | OPH_HAS_CHECK | OPH_HAS_CREATE)))
+            return oph_yaml_fail(op->place, err,
+                                 "op \"%s\" has hooks both in \"library\" and in sources, so it "
+                                 "cannot be built ahead",
+                                 op->schema->name);
+        count += (size_t)__builtin_popcount((unsigned)kinds) * oph_schema_variant_count(op->schema);
     }
     making->result->n_builds = count =
         count * order->targets.count * (1 + order->precise) * (1 + order->deterministic);
@@ -166,13 +199,20 @@ static json_t *json_of_words(const struct oph_words *words)
     return array;
 }
 
+/* This machine's first of the form's kind. */
+static oph_device device_of(const struct oph_manifest_op *form)
+{
+    return (oph_device){form->kind & ~OPH_DEVICE_CPU, 0};
+}
+
 static oph_status add_needs(struct oph_workshop *workshop, const struct oph_manifest_op *op,
                             struct oph_words *needs, const char **out_cpu, oph_error *err)
 {
     const struct oph_toolchain *toolchain = &workshop->toolchain;
     struct oph_recipe recipe;
-    OPH_TRY(oph_recipe_make(workshop, op, &(struct oph_variant){0}, &recipe, err));
-    for (enum oph_language language = 0; language < OPH_LANGUAGE_COUNT; language++) {
+    OPH_TRY(oph_recipe_make(workshop, op, &(struct oph_variant){.device = device_of(op)}, &recipe,
+                            err));
+    for (enum oph_language language = 0; language < OPH_LANGUAGE_CUDA; language++) {
         if (!recipe.compile[language].count)
             continue;
         OPH_TRY(oph_toolchain_add_features(toolchain, language, &recipe.compile[language],
@@ -194,10 +234,10 @@ static oph_status plan_target(struct making *making, struct oph_workshop *worksh
     const char *name = workshop->toolchain.target, *cpu = name;
     struct oph_words needs = {0};
     OPH_TRY(oph_target_check_name(name, err));
-    for (size_t i = 0; i < making->manifest->n_ops; i++) {
+    for (size_t i = 0; i < making->manifest->n_forms; i++) {
         restart_clock(making);
-        if (oph_manifest_compiles(making->manifest, &making->manifest->ops[i]))
-            OPH_TRY(add_needs(workshop, &making->manifest->ops[i], &needs, &cpu, err));
+        if (oph_manifest_compiles(making->manifest, making->manifest->forms[i]))
+            OPH_TRY(add_needs(workshop, making->manifest->forms[i], &needs, &cpu, err));
     }
     name = oph_streq(name, cpu) ? name : oph_pool_format("%s-%s", name, cpu);
     oph_words_add(&making->result->targets, name);
@@ -231,14 +271,15 @@ static oph_status add_op(struct making *making, struct oph_workshop *workshop,
                          const struct oph_manifest_op *op, json_t *target, oph_error *err)
 {
     const char *folder = json_string_value(json_object_get(target, "name"));
-    json_t *builds = json_object();
-    if (json_object_set_new(json_object_get(target, "ops"), op->schema->name, builds) != 0)
+    json_t *ops = json_object_get(target, "ops"), *builds = json_object_get(ops, op->schema->name);
+    if (!builds && json_object_set_new(ops, op->schema->name, builds = json_object()) != 0)
         return oph_error_no_memory(err);
     for (uint32_t i = 0; i < oph_schema_variant_count(op->schema); i++)
         for (int precise = 0; precise <= making->order->precise; precise++)
             for (int deterministic = 0; deterministic <= making->order->deterministic;
                  deterministic++) {
-                struct oph_variant variant = {i, precise, .deterministic = deterministic};
+                struct oph_variant variant = {i, precise, .deterministic = deterministic,
+                                              .device = device_of(op)};
                 if (add_build(making, workshop, op, &variant, folder, builds, err) != OPH_OK)
                     return oph_error_prefix(err, err->status, "target %s: ", folder);
             }
@@ -256,9 +297,9 @@ static oph_status add_targets(struct making *making, json_t *targets, oph_error 
         OPH_TRY(plan_target(making, &workshops[i], targets, err));
     }
     for (size_t i = 0; i < names->count; i++)
-        for (size_t k = 0; k < making->manifest->n_ops; k++)
-            if (oph_manifest_compiles(making->manifest, &making->manifest->ops[k]))
-                OPH_TRY(add_op(making, &workshops[i], &making->manifest->ops[k],
+        for (size_t k = 0; k < making->manifest->n_forms; k++)
+            if (oph_manifest_compiles(making->manifest, making->manifest->forms[k]))
+                OPH_TRY(add_op(making, &workshops[i], making->manifest->forms[k],
                                json_array_get(targets, i), err));
     return OPH_OK;
 }

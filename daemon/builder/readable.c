@@ -134,6 +134,9 @@ struct oph_words oph_readable_paths(const struct oph_workshop *workshop,
         if (oph_text_after(package_flags->items[i], "-L/"))
             add_readable(&search, package_flags->items[i] + 2);
 
+    if (workshop->toolchain.cuda_library_folder)
+        add_readable(&search, workshop->toolchain.cuda_library_folder);
+
     add_default_folders(&search);
     read_loader_settings(&search, "/etc/ld.so.conf", 0);
     for (size_t i = 0; i < libraries->count; i++)

@@ -1,6 +1,8 @@
 /* Turns a manifest and a variant into commands for the compiler. */
 #include "recipe.h"
 
+#include "daemon/worker/contract.h"
+#include "drivers.h"
 #include "macros.h"
 #include "names.h"
 #include "target.h"
@@ -13,12 +15,13 @@ static void add_sources(struct oph_recipe *recipe, const struct oph_cache *cache
 {
     for (size_t i = 0; i < list->count; i++) {
         const char *path = oph_cache_path(cache, oph_name_join("", list->entries[i].value->text));
-        oph_words_add_new(&recipe->sources, path);
+        if (oph_language_devices(oph_language_of(path)) & recipe->op->kind)
+            oph_words_add_new(&recipe->sources, path);
     }
 }
 
-static void add_header_paths(struct oph_words *flags, const struct oph_workshop *workshop,
-                             const struct oph_flags *given)
+void oph_recipe_add_header_paths(struct oph_words *flags, const struct oph_workshop *workshop,
+                                 const struct oph_flags *given)
 {
     const struct oph_pack *pack = &workshop->snapshot->pack;
     for (size_t i = 0; i < given->n_paths; i++) {
@@ -37,7 +40,7 @@ static bool suits(const char *flag, enum oph_language language)
 {
     if (oph_text_after(flag, "-std="))
         return (strstr(flag, "++") != NULL) == (language == OPH_LANGUAGE_CXX);
-    return !oph_text_after(flag, "-Wl,");
+    return !oph_text_after(flag, "-Wl,") && !oph_text_after(flag, "-cl-");
 }
 
 /* To define a macro again, as a more particular flag may, would be a warning. */
@@ -69,8 +72,10 @@ static struct oph_words compile_command(const struct oph_workshop *workshop,
     if (recipe->n_prototypes)
         oph_words_add(&command, "-Werror=return-type");
     oph_words_extend(&command, &macros);
-    add_header_paths(&command, workshop, &recipe->flags);
+    oph_recipe_add_header_paths(&command, workshop, &recipe->flags);
     OPH_WORDS_ADD(&command, "-I", workshop->toolchain.include_folder);
+    if (recipe->op->kind == OPH_DEVICE_CUDA && workshop->toolchain.cuda_include_folder)
+        OPH_WORDS_ADD(&command, "-I", workshop->toolchain.cuda_include_folder);
     oph_words_extend(&command, &workshop->toolchain.package_compile_flags);
     for (size_t i = 0; i < flags->count; i++)
         if (suits(flags->items[i], language))
@@ -101,11 +106,17 @@ static void add_library_folder(struct oph_words *flags, const struct oph_worksho
     }
 }
 
+/* nvcc's objects are C++. */
+static bool links_cuda(const struct oph_recipe *recipe)
+{
+    return recipe->compile[OPH_LANGUAGE_CUDA].count && oph_recipe_has_host_code(recipe);
+}
+
 static void plan_link(struct oph_recipe *recipe, const struct oph_workshop *workshop)
 {
     const struct oph_flags *given = &recipe->flags;
     const struct oph_words *package_flags = &workshop->toolchain.package_link_flags;
-    bool any_cxx = recipe->compile[OPH_LANGUAGE_CXX].count;
+    bool any_cxx = recipe->compile[OPH_LANGUAGE_CXX].count || links_cuda(recipe);
     recipe->linker =
         workshop->toolchain.compilers[any_cxx ? OPH_LANGUAGE_CXX : OPH_LANGUAGE_C].command;
 
@@ -119,7 +130,9 @@ static void plan_link(struct oph_recipe *recipe, const struct oph_workshop *work
     if (recipe->may_be_linked)
         OPH_WORDS_ADD(flags, "-Wl,--no-as-needed",
                       oph_pool_format("-Wl,--require-defined=%s", recipe->symbol));
-    oph_words_extend(flags, &given->words);
+    for (size_t i = 0; i < given->words.count; i++)
+        if (!oph_text_after(given->words.items[i], "-cl-"))
+            oph_words_add(flags, given->words.items[i]);
     for (size_t i = 0; i < given->n_paths; i++)
         if (given->paths[i].kind == OPH_PATH_LIBRARY_FOLDER)
             add_library_folder(flags, workshop, oph_name_join("", given->paths[i].path));
@@ -129,7 +142,10 @@ static void plan_link(struct oph_recipe *recipe, const struct oph_workshop *work
     for (size_t i = 0; i < package_flags->count; i++)
         if (oph_text_after(package_flags->items[i], "-L/"))
             add_run_path(flags, package_flags->items[i] + 2);
-    OPH_WORDS_ADD(flags, "-Wl,--as-needed", "-lm");
+    oph_words_add(flags, "-Wl,--as-needed");
+    if (recipe->op->kind != OPH_DEVICE_CPU && oph_recipe_has_host_code(recipe))
+        oph_recipe_link_device(recipe, &workshop->toolchain);
+    oph_words_add(flags, "-lm");
 }
 
 /* The version's own files are not in it, since the build lies in the version's folder. */
@@ -147,7 +163,11 @@ static struct oph_hash hash_recipe(const struct oph_recipe *recipe,
     for (int language = 0; language < OPH_LANGUAGE_COUNT; language++) {
         oph_hasher_add_words(&hasher, &recipe->compile[language]);
         if (recipe->compile[language].count)
-            oph_hasher_add_text(&hasher, toolchain->compilers[language].identity);
+            oph_hasher_add_text(&hasher, toolchain->compilers[language].identity ?: "");
+    }
+    if (recipe->target) {
+        oph_hasher_add_text(&hasher, recipe->target);
+        oph_hasher_add_words(&hasher, &recipe->definitions);
     }
     oph_hasher_add_words(&hasher, &recipe->link_flags);
     return oph_hasher_finish(&hasher);
@@ -159,7 +179,9 @@ static bool uses(const struct oph_recipe *recipe, const struct oph_manifest *man
     for (size_t i = 0; i < recipe->sources.count; i++)
         if (oph_language_of(recipe->sources.items[i]) == language)
             return true;
-    return manifest->code && language == OPH_LANGUAGE_C;
+    if (language == OPH_LANGUAGE_C) /* a device's library always has some */
+        return manifest->code || recipe->op->kind != OPH_DEVICE_CPU || !recipe->sources.count;
+    return recipe->op->code && language == oph_language_for(recipe->op->kind);
 }
 
 static oph_status choose_flags(struct oph_recipe *recipe, struct oph_workshop *workshop,
@@ -171,7 +193,7 @@ static oph_status choose_flags(struct oph_recipe *recipe, struct oph_workshop *w
         if (!uses(recipe, manifest, language))
             continue;
         OPH_TRY(oph_toolchain_prepare(toolchain, manifest, language, workshop->cache->limits, err));
-        if (oph_manifest_has_targets(manifest, recipe->op))
+        if (language < OPH_LANGUAGE_CUDA && oph_manifest_has_targets(manifest, recipe->op))
             OPH_TRY(oph_toolchain_find_keys(toolchain, language, workshop->cache->limits, err));
     }
     recipe->flags = oph_manifest_flags(manifest, recipe->op, &toolchain->target_keys);
@@ -183,7 +205,9 @@ static void name_functions(struct oph_recipe *recipe, const struct oph_manifest 
 {
     const struct oph_manifest_op *op = recipe->op;
     recipe->symbol = recipe->function = oph_manifest_function(op, combination);
-    if (oph_manifest_is_native(op)) {
+    if (op->launch.grid) {
+        recipe->symbol = OPH_PROGRAM_SYMBOL;
+    } else if (oph_manifest_is_native(op)) {
         recipe->symbol = oph_pool_format(OPH_NATIVE_PREFIX "%s", recipe->function);
         recipe->prototypes[recipe->n_prototypes++] =
             oph_prototype_of_function(op, recipe->function);
@@ -201,15 +225,27 @@ oph_status oph_recipe_make(struct oph_workshop *workshop, const struct oph_manif
                            oph_error *err)
 {
     const struct oph_manifest *manifest = &workshop->snapshot->manifest;
-    *out_recipe = (struct oph_recipe){.op = op};
+    *out_recipe = (struct oph_recipe){.op = op, .device = variant->device};
+    if (op->kind != OPH_DEVICE_CPU)
+        OPH_TRY(oph_drivers_target(workshop->cache, variant->device, &out_recipe->target, err));
+    if (op->kind == OPH_DEVICE_CUDA)
+        OPH_TRY(oph_toolchain_find_cuda(&workshop->toolchain, err));
     add_sources(out_recipe, workshop->cache, manifest->sources);
     add_sources(out_recipe, workshop->cache, op->sources);
     OPH_TRY(choose_flags(out_recipe, workshop, err));
     name_functions(out_recipe, manifest, variant->combination);
-    for (enum oph_language language = 0; language < OPH_LANGUAGE_COUNT; language++)
-        if (uses(out_recipe, manifest, language))
+    for (enum oph_language language = 0; language < OPH_LANGUAGE_COUNT; language++) {
+        if (!uses(out_recipe, manifest, language))
+            continue;
+        if (language >= OPH_LANGUAGE_CUDA)
+            oph_recipe_plan_device(out_recipe, workshop, variant, language);
+        else
             out_recipe->compile[language] =
                 compile_command(workshop, out_recipe, language, variant);
+    }
+    if (links_cuda(out_recipe))
+        OPH_TRY(oph_toolchain_prepare(&workshop->toolchain, manifest, OPH_LANGUAGE_CXX,
+                                      workshop->cache->limits, err));
     plan_link(out_recipe, workshop);
     out_recipe->hash = hash_recipe(out_recipe, &workshop->toolchain);
     return OPH_OK;

@@ -22,11 +22,32 @@ struct oph_recipe {
     struct oph_words compile[OPH_LANGUAGE_COUNT];
     struct oph_words linker, link_flags;
     struct oph_hash hash;
+
+    /* Not for the CPU. */
+    oph_device device;
+    const char *target;
+    struct oph_words definitions; /* lines of macros */
+    struct oph_words header_folders, forced_headers;
 };
+
+/* Whether the library has code of the plugin's for the host, beside a program. */
+static inline bool oph_recipe_has_host_code(const struct oph_recipe *recipe)
+{
+    return !recipe->op->launch.grid || recipe->n_prototypes;
+}
 
 OPH_MUST_CHECK oph_status oph_recipe_make(struct oph_workshop *workshop,
                                           const struct oph_manifest_op *op,
                                           const struct oph_variant *variant,
                                           struct oph_recipe *out_recipe, oph_error *err);
+
+/* ---- The parts of oph_recipe_make ---- */
+
+/* Each flag is followed by its path. */
+void oph_recipe_add_header_paths(struct oph_words *flags, const struct oph_workshop *workshop,
+                                 const struct oph_flags *given);
+void oph_recipe_plan_device(struct oph_recipe *recipe, const struct oph_workshop *workshop,
+                            const struct oph_variant *variant, enum oph_language language);
+void oph_recipe_link_device(struct oph_recipe *recipe, const struct oph_toolchain *toolchain);
 
 #endif

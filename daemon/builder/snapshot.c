@@ -60,16 +60,24 @@ static oph_status note_folders(struct oph_collector *collector, const struct oph
     return OPH_OK;
 }
 
+static oph_status gather_for_code(struct oph_collector *collector, const struct oph_yaml *code,
+                                  oph_error *err)
+{
+    return code ? oph_collector_seek_includes(collector, collector->home,
+                                              (struct oph_bytes){code->text, strlen(code->text)},
+                                              err)
+                : OPH_OK;
+}
+
 static oph_status gather_for_compiler(struct oph_collector *collector,
                                       const struct oph_manifest *manifest, oph_error *err)
 {
     OPH_TRY(gather_list(collector, manifest->sources, OPH_FILE_SOURCE, err));
-    for (size_t i = 0; i < manifest->n_ops; i++)
-        OPH_TRY(gather_list(collector, manifest->ops[i].sources, OPH_FILE_SOURCE, err));
-    if (manifest->code) {
-        struct oph_bytes code = {manifest->code->text, strlen(manifest->code->text)};
-        OPH_TRY(oph_collector_seek_includes(collector, collector->home, code, err));
+    for (size_t i = 0; i < manifest->n_forms; i++) {
+        OPH_TRY(gather_list(collector, manifest->forms[i]->sources, OPH_FILE_SOURCE, err));
+        OPH_TRY(gather_for_code(collector, manifest->forms[i]->code, err));
     }
+    OPH_TRY(gather_for_code(collector, manifest->code, err));
     for (size_t i = 0; i < manifest->all_flags.n_paths; i++)
         if (manifest->all_flags.paths[i].kind == OPH_PATH_HEADER)
             OPH_TRY(oph_collector_seek_header(collector, &collector->home,
@@ -238,8 +246,8 @@ oph_status oph_snapshot_of_pack(const char *shown, int fd, struct oph_snapshot *
 
     OPH_TRY(check_all_packed(pack, manifest->sources, err));
     OPH_TRY(check_all_packed(pack, manifest->data, err));
-    for (size_t i = 0; i < manifest->n_ops; i++)
-        OPH_TRY(check_all_packed(pack, manifest->ops[i].sources, err));
+    for (size_t i = 0; i < manifest->n_forms; i++)
+        OPH_TRY(check_all_packed(pack, manifest->forms[i]->sources, err));
     if (manifest->built)
         OPH_TRY(check_packed_builds(out_snapshot, err));
     return manifest->library ? check_packed_library(pack, manifest->library, err) : OPH_OK;

@@ -2,12 +2,14 @@
 #include "toolchain.h"
 
 #include "command.h"
+#include "names.h"
 #include "target.h"
 
 static const struct language {
     const char *title, *variable, *program, *option;
 } languages[] = {[OPH_LANGUAGE_C] = {"C", "CC", "cc", "-xc"},
-                 [OPH_LANGUAGE_CXX] = {"C++", "CXX", "c++", "-xc++"}};
+                 [OPH_LANGUAGE_CXX] = {"C++", "CXX", "c++", "-xc++"},
+                 [OPH_LANGUAGE_CUDA] = {"CUDA", "NVCC", "nvcc", NULL}};
 
 /* The words of an environment variable that names a program. */
 static oph_status program_from(const char *variable, const char *fallback,
@@ -27,18 +29,59 @@ static oph_status program_from(const char *variable, const char *fallback,
     return OPH_OK;
 }
 
+/* NULL when it is neither on the PATH nor where NVIDIA installs it. */
+static const char *locate_nvcc(const char *name)
+{
+    if (strchr(name, '/'))
+        return name;
+    char *folders = oph_pool_format("%s:/usr/local/cuda/bin", getenv("PATH") ?: "");
+    for (const char *folder; (folder = strsep(&folders, ":"));) {
+        const char *path = oph_pool_format("%s/%s", folder, name);
+        if (*folder == '/' && access(path, X_OK) == 0)
+            return path;
+    }
+    return NULL;
+}
+
+oph_status oph_toolchain_find_cuda(struct oph_toolchain *toolchain, oph_error *err)
+{
+    struct oph_words *command = &toolchain->compilers[OPH_LANGUAGE_CUDA].command;
+    if (command->count)
+        return OPH_OK;
+    OPH_TRY(program_from("NVCC", "nvcc", command, err));
+    const char *path = locate_nvcc(command->items[0]);
+    char real[PATH_MAX];
+    if (!path || !realpath(path, real))
+        return OPH_OK;
+    /* nvcc looks for its own files beside the name that it was run by. */
+    command->items[0] = oph_pool_format("%s", real);
+    const char *root = oph_name_folder(oph_name_folder(command->items[0]));
+    if (!oph_streq(root, "/usr"))
+        toolchain->cuda_include_folder = oph_pool_format("%s/include", root);
+    static const char *const places[] = {"lib64", "lib", "lib/x86_64-linux-gnu"};
+    for (size_t i = 0; i < OPH_COUNT(places) && !toolchain->cuda_library_folder; i++)
+        if (access(oph_pool_format("%s/%s/libcudart_static.a", root, places[i]), R_OK) == 0)
+            toolchain->cuda_library_folder = oph_pool_format("%s/%s", root, places[i]);
+    return OPH_OK;
+}
+
 static oph_status find_compiler(struct oph_toolchain *toolchain, enum oph_language language,
                                 const struct oph_limits *limits, oph_error *err)
 {
     struct oph_compiler *compiler = &toolchain->compilers[language];
     const struct language *about = &languages[language];
-    OPH_TRY(program_from(about->variable, about->program, &compiler->command, err));
+    OPH_TRY(language == OPH_LANGUAGE_CUDA
+                ? oph_toolchain_find_cuda(toolchain, err)
+                : program_from(about->variable, about->program, &compiler->command, err));
 
     /* The driver prints its version and what `native` stands for, and runs nothing. */
     struct oph_command probe = {.folder = "/"};
     oph_words_extend(&probe.arguments, &compiler->command);
-    OPH_WORDS_ADD(&probe.arguments, "-###", oph_target_flag(toolchain->target), "-S", about->option,
-                  "/dev/null", "-o", "/dev/null");
+    if (language == OPH_LANGUAGE_CUDA)
+        oph_words_add(&probe.arguments, "--version");
+    else
+        OPH_WORDS_ADD(&probe.arguments, "-###", oph_target_flag(toolchain->target), "-S",
+                      about->option, "/dev/null", "-o", "/dev/null");
     struct oph_outcome outcome;
     oph_status status = oph_command_run(&probe, limits, &outcome, err);
     if (status == OPH_OK && !outcome.succeeded)
@@ -83,7 +126,7 @@ oph_status oph_toolchain_prepare(struct oph_toolchain *toolchain,
                                  const struct oph_manifest *manifest, enum oph_language language,
                                  const struct oph_limits *limits, oph_error *err)
 {
-    if (!toolchain->compilers[language].identity)
+    if (language != OPH_LANGUAGE_OPENCL && !toolchain->compilers[language].identity)
         OPH_TRY(find_compiler(toolchain, language, limits, err));
     return toolchain->include_folder ? OPH_OK
                                      : find_packages(toolchain, manifest->pkg_config, limits, err);

@@ -15,7 +15,8 @@ struct oph_toolchain {
     const char *target;
     struct oph_words target_keys; /* those of `targets` that apply; empty until they are needed */
     struct oph_compiler compilers[OPH_LANGUAGE_COUNT];
-    const char *include_folder; /* holds ophost/op.h */
+    const char *include_folder;                            /* holds ophost/op.h */
+    const char *cuda_include_folder, *cuda_library_folder; /* the toolkit's; either may be NULL */
     struct oph_words package_compile_flags, package_link_flags;
 };
 
@@ -24,6 +25,9 @@ OPH_MUST_CHECK oph_status oph_toolchain_prepare(struct oph_toolchain *toolchain,
                                                 const struct oph_manifest *manifest,
                                                 enum oph_language language,
                                                 const struct oph_limits *limits, oph_error *err);
+
+/* Looks for CUDA's toolkit, which C sources may want too. */
+OPH_MUST_CHECK oph_status oph_toolchain_find_cuda(struct oph_toolchain *toolchain, oph_error *err);
 
 /* These two need a language that has been prepared. */
 OPH_MUST_CHECK oph_status oph_toolchain_find_keys(struct oph_toolchain *toolchain,

@@ -1,6 +1,5 @@
 /* The CPU device. */
 #include "device.h"
-#include "thread_pool.h"
 
 #if defined(__x86_64__)
 #define DEFAULT_MXCSR 0x1f80U
@@ -30,21 +29,11 @@ void oph_cpu_flush_stores(void)
 }
 #endif
 
-static oph_status cpu_open(int n_threads, __attribute__((unused)) oph_error *err)
-{
-    oph_pool_set_size(n_threads);
-    return OPH_OK;
-}
-
-static oph_status cpu_synchronise(__attribute__((unused)) oph_error *err)
+static oph_status wait_for_stores(__attribute__((unused)) struct oph_stream *stream,
+                                  __attribute__((unused)) oph_error *err)
 {
     oph_cpu_flush_stores();
     return OPH_OK;
 }
 
-/* The CPU is always current, and the lane orders the inputs. */
-const struct oph_device_ops oph_cpu_device = {.name = "cpu",
-                                              .device = {OPH_DEVICE_CPU, 0},
-                                              .open = cpu_open,
-                                              .synchronise = cpu_synchronise,
-                                              .reset = oph_cpu_reset_float_mode};
+const struct oph_device_ops oph_cpu_ops = {.wait = wait_for_stores};

@@ -15,9 +15,11 @@
 enum oph_filter {
     OPH_FILTER_WORKER,
     OPH_FILTER_WORKER_WITHOUT_LANDLOCK, /* opens no file for writing */
+    OPH_FILTER_WORKER_WITH_FOLDER,
     OPH_FILTER_BUILDER,
     OPH_FILTER_COMPILER,
-    OPH_FILTER_COUNT
+    OPH_FILTER_GPU, /* added to any of those */
+    OPH_FILTER_COUNT = 2 * OPH_FILTER_GPU
 };
 
 extern const struct sock_fprog oph_filters[OPH_FILTER_COUNT];

@@ -5,6 +5,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <glob.h>
 #include <limits.h>
 #include <linux/landlock.h>
 #include <stdio.h>
@@ -26,7 +27,7 @@ enum {
     WRITE = OVERWRITE | REFER | LANDLOCK_ACCESS_FS_MAKE_REG | LANDLOCK_ACCESS_FS_MAKE_DIR |
             LANDLOCK_ACCESS_FS_MAKE_SYM | LANDLOCK_ACCESS_FS_REMOVE_FILE |
             LANDLOCK_ACCESS_FS_REMOVE_DIR,
-    OF_FILES = OVERWRITE | LANDLOCK_ACCESS_FS_READ_FILE | LANDLOCK_ACCESS_FS_EXECUTE
+    OF_FILES = OVERWRITE | LANDLOCK_ACCESS_FS_READ_FILE | LANDLOCK_ACCESS_FS_EXECUTE | IOCTL_DEV
 };
 
 struct handled {
@@ -44,6 +45,11 @@ static const char system_paths[] =
     "/nix/store:/gnu/store:/etc/ld.so.cache:/etc/localtime:/dev/zero:/dev/random:/dev/urandom:"
     "/proc/self:/proc/cpuinfo:/proc/meminfo:/proc/stat:/sys/devices/system/cpu:"
     "/sys/devices/system/node:/sys/kernel/mm:/sys/fs/cgroup";
+
+static const char opencl_paths[] = "/etc/OpenCL:/sys/devices/system:/opt/rocm:/opt/intel";
+static const char gpu_paths[] =
+    "/proc/driver:/proc/devices:/proc/modules:/proc/sys/vm:/sys/bus/pci:"
+    "/sys/class:/sys/dev:/sys/devices:/sys/module";
 
 /* A rule holds its inode, so no other file can come to have the same number. */
 static struct identity {
@@ -109,11 +115,28 @@ static void allow_sanitizers(const struct ruleset *ruleset)
     }
 }
 
+static void allow_gpus(const struct ruleset *ruleset, enum oph_role role)
+{
+    allow_reading(ruleset, gpu_paths);
+    glob_t nodes = {0};
+    glob("/dev/{nvidia*,dri/renderD*,kfd,dxg}", GLOB_BRACE, NULL, &nodes);
+    for (size_t i = 0; i < nodes.gl_pathc; i++)
+        allow(ruleset, nodes.gl_pathv[i], READ | OVERWRITE | IOCTL_DEV);
+    globfree(&nodes);
+    /* NVIDIA's driver fails unless it can name its threads. A builder must pass that right on to
+     * children whose folders do not exist yet, and each of those narrows it to its own. */
+    allow(ruleset, role == OPH_ROLE_BUILDER ? "/proc" : "/proc/self/task", READ | OVERWRITE);
+}
+
 static oph_status allow_libraries(const struct ruleset *ruleset, const struct oph_rights *rights,
                                   oph_error *err)
 {
     allow_reading(ruleset, system_paths);
     allow_reading(ruleset, getenv("LD_LIBRARY_PATH") ?: "");
+    if (rights->writable) {
+        allow_reading(ruleset, opencl_paths);
+        allow_reading(ruleset, getenv("OCL_ICD_VENDORS") ?: "");
+    }
     granted = calloc(rights->n_readable + 1, sizeof *granted);
     if (!granted)
         return oph_error_no_memory(err);
@@ -137,6 +160,8 @@ oph_status oph_landlock_enter(const struct oph_rights *rights, int abi, oph_erro
     allow(&ruleset, "/dev/null", READ | OVERWRITE);
     if (rights->writable)
         allow(&ruleset, rights->writable, READ | WRITE);
+    if (rights->gpu)
+        allow_gpus(&ruleset, rights->role);
     if (OPH_SANITIZED && rights->role != OPH_ROLE_COMPILER)
         allow_sanitizers(&ruleset);
     if (syscall(SYS_landlock_restrict_self, fd, 0) != 0)

@@ -49,9 +49,10 @@ static const char for_everyone[] =
     "getresgid getgroups capget getrlimit setrlimit getrusage uname sysinfo getrandom";
 
 /* Landlock decides where. Nothing here changes a mode or an owner, which Landlock cannot limit. */
-static const char for_builds[] =
-    "execve execveat fork vfork pidfd_open creat mkdir mkdirat rmdir unlink unlinkat rename "
-    "renameat renameat2 link linkat symlink symlinkat flock copy_file_range splice";
+static const char for_folders[] =
+    "creat mkdir mkdirat rmdir unlink unlinkat rename renameat renameat2";
+static const char for_builds[] = "execve execveat fork vfork pidfd_open link linkat symlink "
+                                 "symlinkat flock copy_file_range splice";
 
 /* A filter cannot see the arguments of the first two. Callers do without all three. */
 static const char seemingly_absent[] = "clone3 openat2 io_uring_setup";
@@ -175,9 +176,26 @@ static void allow_leading_compilers(void)
     ALLOW_IF("kill", equals(0, 0), equals(1, SIGKILL));
 }
 
-static void fill(enum oph_filter which)
+/* NVIDIA's driver also listens on a Unix socket of its own. Nothing may connect anywhere. */
+static void allow_driving_gpus(void)
 {
-    allow_basics(which != OPH_FILTER_WORKER_WITHOUT_LANDLOCK || OPH_SANITIZED);
+    /* NVIDIA's two drivers, DRM, AMD's compute driver and that of WSL. */
+    static const unsigned char drivers[] = {'F', 0, 'd', 'K', 'G'};
+    for (size_t i = 0; i < OPH_COUNT(drivers); i++)
+        ALLOW_IF("ioctl",
+                 has_bits(1, _IOC_TYPEMASK << _IOC_TYPESHIFT, drivers[i] << _IOC_TYPESHIFT));
+    ALLOW_IF("socket", equals(0, AF_UNIX), has_bits(1, 0xf, SOCK_SEQPACKET));
+    ALLOW_IF("socket", equals(0, AF_UNIX), has_bits(1, 0xf, SOCK_STREAM));
+    add_rules(SCMP_ACT_ALLOW, "bind listen setsockopt");
+}
+
+static void fill(enum oph_filter which, bool has_gpu)
+{
+    allow_basics(which != OPH_FILTER_WORKER_WITHOUT_LANDLOCK || has_gpu || OPH_SANITIZED);
+    if (which >= OPH_FILTER_WORKER_WITH_FOLDER)
+        add_rules(SCMP_ACT_ALLOW, for_folders);
+    if (has_gpu)
+        allow_driving_gpus();
     if (which == OPH_FILTER_BUILDER || which == OPH_FILTER_COMPILER)
         allow_compiling();
     else
@@ -198,7 +216,7 @@ static void write_filter(FILE *out, enum oph_filter which)
     filter = seccomp_init(SCMP_ACT_ERRNO(EPERM));
     insist(filter && seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_ERRNO(ENOSYS)) == 0,
            "making a filter");
-    fill(which);
+    fill(which % OPH_FILTER_GPU, which >= OPH_FILTER_GPU);
     FILE *program = tmpfile();
     insist(program && seccomp_export_bpf(filter, fileno(program)) == 0, "exporting a filter");
     seccomp_release(filter);

@@ -129,8 +129,11 @@ static oph_status load_filter(enum oph_filter which, oph_error *err)
     return OPH_OK;
 }
 
-static enum oph_filter filter_of(enum oph_role role, bool with_landlock)
+static enum oph_filter filter_of(const struct oph_rights *rights, bool with_landlock)
 {
+    enum oph_role role = rights->role;
+    if (role == OPH_ROLE_WORKER && rights->writable)
+        return OPH_FILTER_WORKER_WITH_FOLDER;
     if (role == OPH_ROLE_WORKER)
         return with_landlock ? OPH_FILTER_WORKER : OPH_FILTER_WORKER_WITHOUT_LANDLOCK;
     return role == OPH_ROLE_BUILDER ? OPH_FILTER_BUILDER : OPH_FILTER_COMPILER;
@@ -150,7 +153,8 @@ static oph_status apply(const struct oph_rights *rights, enum oph_sandbox_mode m
     if (with_landlock)
         OPH_TRY(oph_landlock_enter(rights, support.landlock_abi, err));
     if (support.has[OPH_FEATURE_SECCOMP])
-        OPH_TRY(load_filter(filter_of(rights->role, with_landlock), err));
+        OPH_TRY(load_filter(filter_of(rights, with_landlock) + (rights->gpu ? OPH_FILTER_GPU : 0),
+                            err));
     is_entered = true;
     return OPH_OK;
 }
@@ -161,6 +165,21 @@ oph_status oph_sandbox_enter(const struct oph_rights *rights, oph_error *err)
     OPH_TRY(oph_sandbox_mode(&mode, err));
     oph_status status = mode == OPH_SANDBOX_OFF ? OPH_OK : apply(rights, mode, err);
     return status == OPH_OK ? OPH_OK : oph_error_prefix(err, status, "cannot enter the sandbox: ");
+}
+
+bool oph_sandbox_has_gpu(int kinds)
+{
+    static const struct {
+        const char *path;
+        int kinds;
+    } signs[] = {{"/dev/nvidiactl", OPH_DEVICE_CUDA | OPH_DEVICE_OPENCL},
+                 {"/dev/dxg", OPH_DEVICE_CUDA | OPH_DEVICE_OPENCL},
+                 {"/dev/kfd", OPH_DEVICE_OPENCL},
+                 {"/dev/dri", OPH_DEVICE_OPENCL}};
+    for (size_t i = 0; i < OPH_COUNT(signs); i++)
+        if ((kinds & signs[i].kinds) && access(signs[i].path, F_OK) == 0)
+            return true;
+    return false;
 }
 
 bool oph_sandbox_is_entered(void)

@@ -51,10 +51,14 @@ struct oph_rights {
     /* Files and folders for a worker, beside the system's libraries. The others read anything. */
     const char *const *readable;
     size_t n_readable;
-    const char *writable; /* a folder, or NULL */
+    const char *writable; /* a folder, or NULL; a worker has one only for OpenCL */
     bool moves_files;     /* between the folders under `writable` */
     uint64_t file_bytes;  /* the most that one file may hold, in memory too */
+    bool gpu;             /* what a GPU's driver needs */
 };
+
+/* Whether this machine has a GPU that one of these kinds of device could use. */
+bool oph_sandbox_has_gpu(int kinds);
 
 /* Binds the calling thread and all that it starts, for good, so call it while there is no other.
  * Paths that do not exist are left out. It does nothing when the mode is off. */

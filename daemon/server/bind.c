@@ -209,6 +209,7 @@ static void reply_bound(struct oph_request *request, const struct oph_worker *wo
     oph_put_bool(&reply, "bundled", build->version->origin == OPH_ORIGIN_BUNDLED);
     oph_put_object(&reply, "schema", oph_get(op, "schema"));
     oph_put_int(&reply, "worker", worker->id);
+    oph_put_str(&reply, "device", OPH_DEVICE_TEXT(oph_version_default_device(build->version, op)));
     oph_put_array(&reply, "entries");
     for (size_t i = 0; i < worker->n_entries; i++) {
         const struct oph_worker_entry *entry = &worker->entries[i];
@@ -258,7 +259,8 @@ oph_status oph_handle_bind(struct oph_request *request, oph_error *err)
         return oph_error_prefix(err, err->status, "version %s: ", version->name);
     if (progress == OPH_FAILED)
         return oph_error_prefix(err, err->status, "op \"%s\" (version %s%s%s): ", op, version->name,
-                                *build->variant ? ", " : "", build->variant);
+                                *build->variant ? ", " : "",
+                                build->variant + (*build->variant == ';'));
     if (progress == OPH_READY && fence_predecessors(connection, version, worker) &&
         !worker->retired)
         reply_bound(request, worker, build);

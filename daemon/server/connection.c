@@ -2,6 +2,7 @@
 #include "connection.h"
 
 #include "bind.h"
+#include "devices.h"
 #include "events.h"
 #include "gateway.h"
 #include "load.h"
@@ -38,7 +39,7 @@ static const struct {
     {"schema", oph_handle_schema, false},     {"events", oph_handle_events, false},
     {"load", oph_handle_load, true},          {"unload", oph_handle_unload, true},
     {"define", oph_handle_define, true},      {"ping", handle_ping, false},
-    {"stats", oph_handle_stats, false},
+    {"stats", oph_handle_stats, false},       {"devices", oph_handle_devices, false},
 };
 
 static oph_status dispatch(struct oph_request *request, oph_error *err)

@@ -28,6 +28,12 @@ static const struct metric of_op[] = {
     {"calls", "calls_total", "counter", "Calls that a worker started."},
     {"copied_bytes", "copied_bytes_total", "counter",
      "Bytes copied into and out of shared memory."},
+    {"transfer_seconds", "transfer_seconds_total", "counter",
+     "Time spent copying tensors to, from and on a device."},
+    {"wait_seconds", "wait_seconds_total", "counter",
+     "Time spent waiting for the stream that produced the inputs."},
+    {"compute_seconds", "compute_seconds_total", "counter",
+     "Time from the start of a call to the end of its work, less its transfers."},
     {"synchronise_seconds", "synchronise_seconds_total", "counter",
      "Time spent waiting for the device after an op returned."},
 };

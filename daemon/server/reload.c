@@ -115,8 +115,7 @@ static void take_candidate(struct oph_plugin *plugin, struct oph_message *reply)
     version->origin = plugin->origin;
     oph_replace(&version->plugin, plugin->name);
     oph_replace(&version->path, plugin->path);
-    for (size_t i = 0; i < version->ops.size; i++)
-        oph_version_variant(version, oph_get_str(&version->ops.ptr[i], "name"), NULL);
+    oph_version_add_first_variants(version);
     plugin->is_read = true;
 
     /* The loader is there to be told, so a clash is refused and not left to the order. */
@@ -241,7 +240,7 @@ static void try_candidate(struct oph_plugin *plugin)
     enum oph_progress progress = OPH_READY;
     for (struct oph_build *build = plugin->candidate->builds; build && progress == OPH_READY;
          build = build->next)
-        progress = oph_worker_prepare(plugin, build, NULL, &err);
+        progress = build->is_absent ? OPH_READY : oph_worker_prepare(plugin, build, NULL, &err);
     if (progress == OPH_FAILED) {
         fail_step(plugin, &err);
     } else if (progress == OPH_READY) {

@@ -127,10 +127,16 @@ static json_t *row_json(const struct row *row)
                             count_json(FIELD(row, errors)[kinds[i]]));
     for (size_t i = 0; i < OPH_BUCKETS; i++)
         json_array_append_new(buckets, count_json(FIELD(row, buckets)[i]));
-    return json_pack("{s:o, s:o, s:o, s:o, s:o, s:o, s:f, s:f, s:o}", "op", oph_json_text(row->op),
-                     "plugin", oph_json_text(row->plugin), "version", oph_json_text(row->version),
-                     "calls", count_json(*FIELD(row, started)), "errors", errors, "latency_buckets",
-                     buckets, "seconds", (double)*FIELD(row, total_ns) / 1e9, "synchronise_seconds",
+    uint64_t total_ns = *FIELD(row, total_ns);
+    uint64_t staging_ns = OPH_MIN(*FIELD(row, staging_ns), total_ns);
+    return json_pack("{s:o, s:o, s:o, s:o, s:o, s:o, s:f, s:f, s:f, s:f, s:f, s:o}", "op",
+                     oph_json_text(row->op), "plugin", oph_json_text(row->plugin), "version",
+                     oph_json_text(row->version), "calls", count_json(*FIELD(row, started)),
+                     "errors", errors, "latency_buckets", buckets, "seconds",
+                     (double)total_ns / 1e9, "transfer_seconds",
+                     (double)(staging_ns + *FIELD(row, client_copy_ns)) / 1e9, "wait_seconds",
+                     (double)*FIELD(row, producer_ns) / 1e9, "compute_seconds",
+                     (double)(total_ns - staging_ns) / 1e9, "synchronise_seconds",
                      (double)*FIELD(row, synchronise_ns) / 1e9, "copied_bytes",
                      count_json(*FIELD(row, copied_bytes)));
 }

@@ -2,6 +2,7 @@
  * others, and goes by the names that the builder has listed. */
 #include "variant.h"
 
+#include "protocol/schema.h"
 #include "server.h"
 
 static const char *after_combination(const char *name)
@@ -16,9 +17,35 @@ static const char *after_mode(const char *at, const char *mode)
     return strncmp(at, mode, length) == 0 && (!at[length] || at[length] == ';') ? at + length : at;
 }
 
-const char *oph_variant_shape(const char *name)
+static const char *after_modes(const char *name)
 {
     return after_mode(after_mode(after_combination(name), ";precise"), ";deterministic");
+}
+
+const char *oph_variant_shape(const char *name)
+{
+    const char *at = after_modes(name);
+    return strncmp(at, ";@", 2) == 0 ? after_combination(at + 1) : at;
+}
+
+oph_device oph_variant_device(const char *name)
+{
+    const char *start = after_modes(name), *end = oph_variant_shape(name);
+    OPH_AUTO_FREE char *text =
+        start < end ? oph_need(strndup(start + 2, (size_t)(end - start) - 2)) : NULL;
+    oph_device device = {OPH_DEVICE_CPU, 0};
+    oph_device_parse(text, &device);
+    return device;
+}
+
+static oph_device nearest_device(const msgpack_object *op, const char *asked, int absent)
+{
+    int kinds = oph_schema_devices_in(oph_get(op, "schema"));
+    oph_device device = oph_variant_device(asked);
+    if (kinds & device.device_type)
+        return device;
+    kinds = kinds & ~absent ?: kinds;
+    return (oph_device){kinds & -kinds, 0};
 }
 
 static bool has_text(msgpack_object_array texts, const char *text)
@@ -66,7 +93,7 @@ static char *combination_of(const char *name)
     return oph_need(strndup(name, (size_t)(after_combination(name) - name)));
 }
 
-char *oph_variant_nearest(const msgpack_object *op, const char *asked)
+char *oph_variant_nearest(const msgpack_object *op, const char *asked, int absent)
 {
     const char *first = oph_get_str(op, "first_variant");
     OPH_AUTO_FREE char *first_combination = combination_of(first);
@@ -76,6 +103,10 @@ char *oph_variant_nearest(const msgpack_object *op, const char *asked)
                                      : fits(op, combination, first_combination, is_choice);
     const char *modes = after_combination(asked), *shape = oph_variant_shape(asked);
     bool has_shape = has_combination && fits(op, shape, oph_variant_shape(first), is_extent);
-    return oph_format("%s%.*s%s", has_combination ? combination : first_combination,
-                      (int)(shape - modes), modes, has_shape ? shape : oph_variant_shape(first));
+    oph_device device = nearest_device(op, asked, absent);
+    bool is_cpu = oph_device_is_cpu(device);
+    return oph_format("%s%.*s%s%s%s", has_combination ? combination : first_combination,
+                      (int)(after_modes(asked) - modes), modes, is_cpu ? "" : ";@",
+                      is_cpu ? "" : OPH_DEVICE_TEXT(device),
+                      has_shape ? shape : oph_variant_shape(first));
 }

@@ -1,6 +1,7 @@
 /* Keeps a version's builds, and asks builders for those that are wanted. */
 #include "version.h"
 
+#include "protocol/schema.h"
 #include "variant.h"
 
 #define FIRST_BACKOFF_NS (100 * OPH_MS)
@@ -18,6 +19,8 @@ struct oph_version *oph_version_new(struct oph_message *reply)
     version->group = oph_get_str(root, "group");
     version->ops = oph_get_array(root, "ops");
     version->on_trial = true;
+    for (uint32_t i = 0; i < version->ops.size; i++)
+        version->devices |= oph_schema_devices_in(oph_get(&version->ops.ptr[i], "schema"));
     return version;
 }
 
@@ -62,13 +65,41 @@ const msgpack_object *oph_version_op(const struct oph_version *version, const ch
     return NULL;
 }
 
+/* The kinds whose first device the op has had to do without. */
+static int absent_kinds(const struct oph_version *version, const msgpack_object *op)
+{
+    int kinds = 0;
+    OPH_EACH (build, version->builds)
+        if (build->op == op && build->is_absent && !build->device.device_id)
+            kinds |= build->device.device_type;
+    return kinds;
+}
+
+oph_device oph_version_default_device(const struct oph_version *version, const msgpack_object *op)
+{
+    OPH_AUTO_FREE char *variant = oph_variant_nearest(op, "", absent_kinds(version, op));
+    return oph_variant_device(variant);
+}
+
+/* The bundled ops are known to be sound, and a daemon must not take a GPU just by starting. */
+void oph_version_add_first_variants(struct oph_version *version)
+{
+    for (size_t i = 0; i < version->ops.size; i++) {
+        OPH_EACH_DEVICE_KIND (kind) {
+            OPH_AUTO_FREE char *asked = oph_format(";@%s", oph_device_kind_name(kind));
+            if (kind == OPH_DEVICE_CPU || version->origin != OPH_ORIGIN_BUNDLED)
+                oph_version_variant(version, oph_get_str(&version->ops.ptr[i], "name"), asked);
+        }
+    }
+}
+
 struct oph_build *oph_version_variant(struct oph_version *version, const char *op_name,
                                       const char *asked)
 {
     const msgpack_object *op = oph_version_op(version, op_name);
     if (!op)
         return NULL;
-    OPH_AUTO_FREE char *variant = oph_variant_nearest(op, asked ?: "");
+    OPH_AUTO_FREE char *variant = oph_variant_nearest(op, asked ?: "", absent_kinds(version, op));
     const char *shape = oph_variant_shape(variant);
     bool adds_shape = !oph_streq(shape, oph_variant_shape(oph_get_str(op, "first_variant")));
     size_t n_shapes = 0;
@@ -86,6 +117,7 @@ struct oph_build *oph_version_variant(struct oph_version *version, const char *o
     struct oph_build *build = *link = OPH_NEW(struct oph_build);
     build->version = version;
     build->op = op;
+    build->device = oph_variant_device(variant);
     build->variant = oph_steal(&variant);
     build->adds_shape = adds_shape;
     return build;
@@ -114,6 +146,11 @@ static void take_build(struct oph_build *build, const msgpack_object *reply)
         if (!oph_streq(oph_get_str(item, "op"), oph_build_op(build)) ||
             !oph_streq(oph_get_str(item, "variant"), build->variant))
             continue;
+        if (oph_get_error(item, &err) != OPH_OK) {
+            build->is_absent = true;
+            oph_build_fail(build, err.status, err.message, false);
+            return;
+        }
         oph_replace(&build->library, oph_get_str(item, "library"));
         oph_replace(&build->symbol, oph_get_str(item, "symbol"));
         build->state = OPH_BUILD_DONE;
@@ -151,7 +188,8 @@ static void start_job(struct oph_version *version, struct oph_build *wanted)
     oph_put_str(&request, "origin", version->path);
     oph_put_array(&request, "variants");
     OPH_EACH (build, version->builds) {
-        if (build != wanted && (!version->on_trial || build->state == OPH_BUILD_DONE))
+        if (build != wanted &&
+            (!version->on_trial || build->state == OPH_BUILD_DONE || build->is_absent))
             continue;
         build->state = OPH_BUILD_RUNNING;
         oph_put_map(&request, NULL);

@@ -21,6 +21,8 @@ struct oph_build {
     struct oph_version *version; /* which owns it */
     const msgpack_object *op;    /* as the builder described it */
     char *variant;
+    oph_device device;
+    bool is_absent;  /* its device is, or cannot serve now, so the version does without it */
     bool adds_shape; /* it is its op's first for a shape that a call brought */
     enum {
         OPH_BUILD_UNBUILT,
@@ -46,6 +48,7 @@ struct oph_version {
     const char *hash, *name;
     const char *group; /* or NULL */
     msgpack_object_array ops;
+    int devices;   /* the kinds that its ops have */
     bool on_trial; /* its builds stand or fall together */
     char *folder;
     struct oph_strings readable; /* what its workers' sandbox lets them read */
@@ -67,6 +70,11 @@ const msgpack_object *oph_version_op(const struct oph_version *version, const ch
  * first. NULL when there is no such op, or when it has all the shapes that it may have. */
 struct oph_build *oph_version_variant(struct oph_version *version, const char *op,
                                       const char *asked);
+
+/* Names each op's first variant, for each kind of device that is to be tried at load. */
+void oph_version_add_first_variants(struct oph_version *version);
+/* Where the op runs when nothing says where. */
+oph_device oph_version_default_device(const struct oph_version *version, const msgpack_object *op);
 
 /* Has the variant built, again if its files have left the cache. */
 enum oph_progress oph_version_build(struct oph_version *version, struct oph_build *build,

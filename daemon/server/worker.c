@@ -4,6 +4,7 @@
 #include "daemon/worker/contract.h"
 #include "daemon/worker/tally.h"
 #include "events.h"
+#include "protocol/device.h"
 #include "protocol/region.h"
 #include "quota.h"
 #include "stats.h"
@@ -67,9 +68,10 @@ static void fail_load(struct oph_worker *worker, oph_status status, const char *
     struct oph_build *build = oph_steal(&worker->loading);
     const struct oph_version *version = build->version;
     OPH_AUTO_FREE char *error =
-        version->on_trial ? oph_format("%s: op \"%s\": %s", version->path ?: version->plugin,
-                                       oph_build_op(build), cause)
-                          : oph_format("%s", cause);
+        version->on_trial && !build->is_absent
+            ? oph_format("%s: op \"%s\": %s", version->path ?: version->plugin, oph_build_op(build),
+                         cause)
+            : oph_format("%s", cause);
     oph_build_fail(build, status, error, try_again);
     find_entry(worker, build)->state = OPH_ENTRY_REFUSED;
 }
@@ -100,9 +102,12 @@ static void on_message(void *owner, struct oph_message *message)
         worker->loading = NULL;
         oph_worker_retire(worker);
     } else if (oph_get_error(&message->root, &err) != OPH_OK) {
+        worker->loading->is_absent =
+            !oph_device_is_cpu(worker->loading->device) && err.status != OPH_BUILD_ERROR;
         /* The cache may have been deleted a moment ago. */
         fail_load(worker, err.status, err.message, true);
     } else {
+        worker->loading->is_absent = false;
         worker->loading->n_failures = 0;
         find_entry(worker, oph_steal(&worker->loading))->state = OPH_ENTRY_LOADED;
     }
@@ -187,6 +192,11 @@ static void send_start(struct oph_worker *worker, int door)
 {
     OPH_WRITER(start);
     put_readable(&start, worker->members.versions, worker->members.count);
+    int devices = 0;
+    for (size_t i = 0; i < worker->members.count; i++)
+        devices |= worker->members.versions[i]->devices;
+    oph_put_int(&start, "devices", devices);
+    oph_put_str(&start, "cache", oph_settings.cache);
     oph_put_int(&start, "threads", oph_settings.threads);
     oph_put_int(&start, "memory_bytes", (int64_t)oph_settings.worker_memory_bytes);
     oph_put_int(&start, "shared_bytes", (int64_t)oph_settings.max_shared_bytes);

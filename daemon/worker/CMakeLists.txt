@@ -4,8 +4,10 @@ target_link_libraries(ophost-worker PRIVATE ophost_device ophost_sandbox PkgConf
                       ${CMAKE_DL_LIBS})
 # Binding at the start keeps the dynamic linker out of the first call.
 target_link_options(ophost-worker PRIVATE LINKER:-z,now)
-# confine.c stands in for the C library's.
-target_link_options(ophost-worker PRIVATE LINKER:--export-dynamic-symbol=shm_open)
+# confine.c and opencl_queues.c stand in for these.
+foreach(name shm_open clCreateCommandQueue clCreateCommandQueueWithProperties)
+  target_link_options(ophost-worker PRIVATE LINKER:--export-dynamic-symbol=${name})
+endforeach()
 if(OPHOST_SANITIZE)
   # A sanitizer looks __cxa_throw up at the start, before a C++ plugin could bring it.
   target_link_libraries(ophost-worker PRIVATE -Wl,--no-as-needed stdc++)

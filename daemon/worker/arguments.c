@@ -106,6 +106,9 @@ static oph_status place_rare(struct oph_frame *frame, const struct oph_type_list
                                            !frame->entry->schema->tensors[arg->index].optional))
             *value = &frame->general.lists[arg->index].list;
         return OPH_OK;
+    case OPH_ARG_STREAM:
+        *value = oph_frame_stream(frame);
+        return OPH_OK;
     case OPH_ARG_ATTR_LIST:
         *value = &frame->attrs[arg->index];
         return OPH_OK;
@@ -237,6 +240,8 @@ static __attribute__((noinline)) oph_status place_with_match(struct oph_frame *f
     }
     if (schema->scratch)
         OPH_TRY(oph_match_scratch(&match, &frame->scratch_bytes, err));
+    if (frame->entry->launch_rule)
+        OPH_TRY(oph_launch_evaluate(frame->entry->launch_rule, &match, &frame->launch, err));
     return oph_arguments_place(frame, frame->form->list, &match, &frame->arg_addresses, err);
 }
 

@@ -1,69 +1,21 @@
-/* The one place where a type list becomes an ffi_call, and the steps that some ops have round it.
- */
+/* The steps that some ops have round their compute. */
 #include "call.h"
 
 #include "arguments.h"
-#include "daemon/device/device.h"
+#include "compute.h"
 #include "general.h"
+#include "staging.h"
 #include "state.h"
 
 /* A lane keeps no more of the memory for `scratch` between calls. */
 #define MAX_KEPT_SCRATCH_BYTES (64 * OPH_MIB)
 
-union returned {
-    ffi_arg integer; /* libffi widens the narrow ones */
-    float single;
-    double wide;
-    void *pointer;
-};
-
-static OPH_COLD oph_status report_failure(struct oph_frame *frame, const char *who, int code,
-                                          oph_error *err)
-{
-    int fault = atomic_exchange_explicit(&frame->context.fault, 0, memory_order_relaxed);
-    if (!fault)
-        return oph_error_set(err, OPH_OP_FAILED, "%sreturned the status %d", who, code);
-    oph_status status = fault == OPH_FAULT_CALLER ? OPH_INVALID_ARGUMENT : OPH_OP_FAILED;
-    return oph_error_set(err, status, "%s", frame->message);
-}
-
-static inline bool has_fault(const struct oph_frame *frame)
-{
-    return atomic_load_explicit(&frame->context.fault, memory_order_relaxed);
-}
-
-/* Activates the device, calls the op, and waits for the device. */
-static inline oph_status compute(struct oph_frame *frame, oph_error *err)
-{
-    const struct oph_entry *entry = frame->entry;
-    const struct oph_type_list *list = frame->form->list;
-    const struct oph_device_ops *device = entry->device;
-    if (device->activate)
-        OPH_TRY(device->activate(err));
-    if (device->await_inputs)
-        OPH_TRY(device->await_inputs(err));
-    union returned returned;
-    ffi_call((ffi_cif *)&frame->form->interface, entry->function, &returned, frame->arg_addresses);
-    uint64_t before = frame->times_synchronise ? oph_now_ns() : 0;
-    oph_status status = device->synchronise(err);
-    frame->synchronise_ns = frame->times_synchronise ? oph_now_ns() - before : 0;
-
-    int code = list->returns == OPH_RETURN_STATUS ? (int)returned.integer : 0;
-    if (OPH_UNLIKELY(code || has_fault(frame)))
-        return report_failure(frame, "", code, err);
-    if (list->returns == OPH_RETURN_SCALAR) {
-        _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "the low bytes come first");
-        const oph_tensor *output = frame->tensors[list->return_index];
-        memcpy(output->data, &returned, oph_dtype_size(output->dtype));
-    }
-    return status;
-}
-
 static oph_status call_hook(struct oph_frame *frame, const struct oph_form *form,
-                            enum oph_hook hook, union returned *out_returned, oph_error *err)
+                            enum oph_hook hook, union oph_returned *out_returned, oph_error *err)
 {
     uint64_t *top = frame->top;
     void **addresses;
+    OPH_TRY(oph_device_activate(frame->entry->device, err));
     OPH_TRY(oph_arguments_place(frame, form->list, NULL, &addresses, err));
     ffi_call((ffi_cif *)&form->interface, frame->entry->hooks[hook], out_returned, addresses);
     oph_cpu_reset_float_mode();
@@ -98,38 +50,45 @@ static oph_status look_at_arguments(struct oph_frame *frame, enum oph_hook hook,
            (frame->request.form == OPH_REQUEST_PLAIN ? frame->entry->n_tensors
                                                      : frame->general.n_parts) *
                sizeof *data);
-    union returned returned;
+    union oph_returned returned;
     swap_data(frame, data);
     oph_status status = call_hook(frame, frame->entry->native_form, hook, &returned, err);
     swap_data(frame, data);
     OPH_TRY(status);
     int code = (int)returned.integer;
-    if (code && hook == OPH_HOOK_CHECK && !has_fault(frame))
+    if (code && hook == OPH_HOOK_CHECK && !oph_frame_has_fault(frame))
         return oph_error_set(err, OPH_INVALID_ARGUMENT,
                              "its check refused the call with the status %d", code);
-    return code || has_fault(frame) ? report_failure(frame, "its infer ", code, err) : OPH_OK;
+    return code || oph_frame_has_fault(frame) ? oph_frame_report(frame, "its infer ", code, err)
+                                              : OPH_OK;
 }
 
 static oph_status create(struct oph_frame *frame, void **out_state, oph_error *err)
 {
-    union returned returned;
+    union oph_returned returned;
     OPH_TRY(call_hook(frame, frame->entry->create_form, OPH_HOOK_CREATE, &returned, err));
     *out_state = returned.pointer;
-    if (has_fault(frame))
-        return report_failure(frame, "", 0, err);
-    return *out_state ? OPH_OK : oph_error_set(err, OPH_OP_FAILED, "its create returned NULL");
+    /* Another lane may use the state at once, on a stream of its own. */
+    oph_status waited = oph_compute_wait(frame, err);
+    if (oph_frame_has_fault(frame))
+        return oph_frame_report(frame, "", 0, err);
+    return *out_state ? waited : oph_error_set(err, OPH_OP_FAILED, "its create returned NULL");
 }
 
 static oph_status find_scratch(struct oph_frame *frame, oph_error *err)
 {
-    if (frame->scratch && frame->scratch_bytes <= frame->scratch_capacity)
-        return OPH_OK;
-    free(oph_steal(&frame->scratch));
-    frame->scratch_capacity = OPH_MAX(frame->scratch_bytes, 1);
-    if (frame->scratch_bytes > OPH_MAX_REGION_BYTES ||
-        posix_memalign(&frame->scratch, 64, frame->scratch_capacity) != 0)
-        return oph_error_set(err, OPH_LIMIT_EXCEEDED, "there is no memory for %zu bytes of scratch",
-                             frame->scratch_bytes);
+    if (frame->entry->is_staged)
+        return oph_staging_scratch(frame, &frame->scratch, err);
+    if (!frame->kept_scratch || frame->scratch_bytes > frame->scratch_capacity) {
+        free(oph_steal(&frame->kept_scratch));
+        frame->scratch_capacity = OPH_MAX(frame->scratch_bytes, 1);
+        if (frame->scratch_bytes > OPH_MAX_REGION_BYTES ||
+            posix_memalign(&frame->kept_scratch, 64, frame->scratch_capacity) != 0)
+            return oph_error_set(err, OPH_LIMIT_EXCEEDED,
+                                 "there is no memory for %zu bytes of scratch",
+                                 frame->scratch_bytes);
+    }
+    frame->scratch = frame->kept_scratch;
     return OPH_OK;
 }
 
@@ -154,6 +113,18 @@ static void fill_dense(const oph_tensor *tensor, const char element[16])
         memcpy(data + done, data, OPH_MIN(done, size - done));
 }
 
+static oph_status fill(struct oph_frame *frame, const oph_tensor *output, bool may_have_strides,
+                       const char element[16], oph_error *err)
+{
+    if (frame->entry->is_staged)
+        return oph_staging_fill(frame, output, element, err);
+    if (may_have_strides && frame->general.parts[output - frame->general.tensors].has_strides)
+        fill_strided(output, 0, output->data, element);
+    else
+        fill_dense(output, element);
+    return OPH_OK;
+}
+
 static oph_status init_outputs(struct oph_frame *frame, oph_error *err)
 {
     const struct oph_schema *schema = frame->entry->schema;
@@ -164,22 +135,21 @@ static oph_status init_outputs(struct oph_frame *frame, oph_error *err)
             const oph_tensor *item = &oph_tensor_items(output)[k];
             char element[16];
             OPH_TRY(oph_schema_init_element(schema, i, item->dtype, element, err));
-            if (schema->tensors[i].strided &&
-                frame->general.parts[item - frame->general.tensors].has_strides)
-                fill_strided(item, 0, item->data, element);
-            else
-                fill_dense(item, element);
+            OPH_TRY(fill(frame, item, schema->tensors[i].strided, element, err));
         }
     }
     return OPH_OK;
 }
 
-static oph_status check_status_output(const struct oph_frame *frame, oph_error *err)
+static oph_status check_status_output(struct oph_frame *frame, oph_error *err)
 {
     int index = frame->entry->form->list->status_index;
     const oph_tensor *output = frame->tensors[index];
     uint64_t bits = 0, sign = UINT64_C(1) << (output->dtype.bits - 1);
-    memcpy(&bits, output->data, oph_dtype_size(output->dtype));
+    if (frame->entry->is_staged)
+        OPH_TRY(oph_staging_read(frame, output, &bits, err));
+    else
+        memcpy(&bits, output->data, oph_dtype_size(output->dtype));
     bits = output->dtype.code == OPH_CODE_INT ? (bits ^ sign) - sign : bits;
     return bits ? oph_error_set(err, OPH_OP_FAILED, "its status \"%s\" is %lld",
                                 frame->entry->schema->tensors[index].name, (long long)bits)
@@ -194,17 +164,28 @@ static oph_status compute_with_state(struct oph_frame *frame, oph_error *err)
         OPH_TRY(find_scratch(frame, err));
     OPH_TRY(init_outputs(frame, err));
     if (status_index >= 0) /* for a function that writes it only when it fails */
-        fill_dense(frame->tensors[status_index], (char[16]){0});
+        OPH_TRY(fill(frame, frame->tensors[status_index], false, (char[16]){0}, err));
     if (frame->state || entry->schema->scratch)
         oph_arguments_place_late(frame);
+    if (entry->tvm_ffi.set_stream && entry->is_staged)
+        entry->tvm_ffi.set_stream(entry->device->id.device_type, entry->device->id.device_id,
+                                  frame->stream->handle, NULL);
     frame->has_scratch = entry->schema->scratch;
-    oph_status status = compute(frame, err);
+    oph_status status = oph_compute(frame, err);
     frame->has_scratch = false;
     if (entry->form->list->boxed)
         status = oph_tvm_ffi_finish(&entry->tvm_ffi, frame->result_box, status, err);
     if (frame->scratch_capacity > MAX_KEPT_SCRATCH_BYTES)
-        free(oph_steal(&frame->scratch));
+        free(oph_steal(&frame->kept_scratch));
     return status ?: status_index >= 0 ? check_status_output(frame, err) : OPH_OK;
+}
+
+/* Its arguments must wait until its tensors are where the op will find them. */
+static oph_status compute_on_device(struct oph_frame *frame, oph_error *err)
+{
+    oph_status status = oph_staging_place(frame, err) ?: oph_arguments_prepare(frame, err)
+                                                      ?: compute_with_state(frame, err);
+    return oph_staging_end(frame, status, err);
 }
 
 static __attribute__((noinline)) oph_status take_steps(struct oph_frame *frame,
@@ -213,6 +194,9 @@ static __attribute__((noinline)) oph_status take_steps(struct oph_frame *frame,
     bool is_general = frame->request.form != OPH_REQUEST_PLAIN;
     if (oph_states_need_sweep())
         oph_states_sweep(frame->entry);
+    bool is_staged = frame->entry->is_staged;
+    if (is_staged)
+        OPH_TRY(oph_staging_begin(frame, err));
     if (is_general)
         OPH_TRY(oph_general_begin(frame, err));
     OPH_TRY(look_at_arguments(frame, OPH_HOOK_CHECK, err));
@@ -221,12 +205,13 @@ static __attribute__((noinline)) oph_status take_steps(struct oph_frame *frame,
         OPH_TRY(oph_general_settle(frame, slot, err));
         if (frame->request.form == OPH_REQUEST_INFERENCE)
             return OPH_OK;
-        OPH_TRY(oph_arguments_prepare(frame, err));
+        if (!is_staged)
+            OPH_TRY(oph_arguments_prepare(frame, err));
     }
     struct oph_state *state = NULL;
     if (frame->entry->hooks[OPH_HOOK_CREATE])
         OPH_TRY(oph_state_take(frame, create, &state, err));
-    oph_status status = compute_with_state(frame, err);
+    oph_status status = (is_staged ? compute_on_device : compute_with_state)(frame, err);
     if (state)
         oph_state_give(frame, state);
     return status == OPH_OK && is_general ? oph_general_end(frame, slot, err) : status;
@@ -234,5 +219,5 @@ static __attribute__((noinline)) oph_status take_steps(struct oph_frame *frame,
 
 oph_status oph_frame_call(struct oph_frame *frame, struct oph_slot *slot, oph_error *err)
 {
-    return OPH_UNLIKELY(frame->has_steps) ? take_steps(frame, slot, err) : compute(frame, err);
+    return OPH_UNLIKELY(frame->has_steps) ? take_steps(frame, slot, err) : oph_compute(frame, err);
 }

@@ -9,7 +9,7 @@
 
 #define OPENMP_MARK "/__KMP_REGISTERED_LIB_"
 
-oph_status oph_confine_worker(const msgpack_object *start, oph_error *err)
+oph_status oph_confine_worker(const msgpack_object *start, const char *writable, oph_error *err)
 {
     msgpack_object_array paths = oph_get_array(start, "readable");
     OPH_AUTO_FREE const char **readable = calloc(paths.size + 1, sizeof *readable);
@@ -19,7 +19,9 @@ oph_status oph_confine_worker(const msgpack_object *start, oph_error *err)
         readable[i] = oph_as_str(&paths.ptr[i]) ?: "";
     uint64_t memory_bytes = (uint64_t)oph_get_int(start, "memory_bytes", INT64_MAX);
     return oph_sandbox_enter(
-        &(struct oph_rights){OPH_ROLE_WORKER, readable, paths.size, .file_bytes = memory_bytes},
+        &(struct oph_rights){OPH_ROLE_WORKER, readable, paths.size, writable,
+                             .file_bytes = memory_bytes,
+                             .gpu = oph_sandbox_has_gpu((int)oph_get_int(start, "devices", 0))},
         err);
 }
 

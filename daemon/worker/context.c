@@ -4,6 +4,7 @@
 #include "daemon/device/thread_pool.h"
 #include "general.h"
 #include "guard.h"
+#include "staging.h"
 
 struct oph_scratch {
     struct oph_scratch *next;
@@ -106,16 +107,25 @@ static int64_t capacity(oph_context *ctx, const oph_tensor *output)
     return oph_general_capacity(oph_frame_of(ctx), output);
 }
 
-static void *stream(__attribute__((unused)) oph_context *ctx)
+static void *stream(oph_context *ctx)
 {
-    return NULL;
+    return oph_frame_stream(oph_frame_of(ctx));
+}
+
+static void *kernel(oph_context *ctx, const char *name)
+{
+    oph_error err;
+    void *handle = NULL;
+    if (oph_staging_kernel(oph_frame_of(ctx), name, &handle, &err) != OPH_OK)
+        fail(ctx, OPH_FAULT_OP, err.message);
+    return handle;
 }
 
 void oph_context_init(struct oph_call_context *context, struct oph_lane_memory *lane, char *message)
 {
     *context = (struct oph_call_context){
         .table = {OPH_OP_ABI_VERSION, sizeof(oph_context), fail, log_line, threads, parallel_for,
-                  scratch, data, set_dim, state, declared_scratch, capacity, stream},
+                  scratch, data, set_dim, state, declared_scratch, capacity, stream, kernel},
         .lane = lane,
         .message = message};
 }

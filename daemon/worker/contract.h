@@ -1,8 +1,8 @@
 /* What a worker is told by the daemon, on the stream socket at OPH_PARENT_FD.
  *
- * {readable: [path], threads, memory_bytes, shared_bytes, max_lanes, max_threads}
+ * {readable: [path], devices, cache, threads, memory_bytes, shared_bytes, max_lanes, max_threads}
  *     With the door as fd, and then the tallies unless calls are not counted. Comes first, and is
- *     not answered.
+ *     not answered. `devices` is the set of kinds that its plugins' ops have.
  *
  * {entry, op, variant, library, symbol, folder, data: [name], readable}
  *     Loads one variant of one op as the entry with that number. `op` is the builder's description.
@@ -16,6 +16,11 @@
 #define OPH_WORKER_CONTRACT_H
 
 #include <signal.h>
+
+/* What the builder adds to a device's library: its program, with the size under that name and
+ * "_size", and a way to two functions of a CUDA runtime that is linked in. */
+#define OPH_PROGRAM_SYMBOL "oph_device_program"
+#define OPH_RUNTIME_PREFIX "oph_device_"
 
 /* A worker ends itself with these, so that its exit status tells the cause. */
 #define OPH_EXIT_RETIRED 117 /* not 0, which an op's own exit() would give */

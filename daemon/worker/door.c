@@ -1,6 +1,7 @@
 /* Maps a client's regions and opens its lanes, on a thread that never runs op code. */
 #include "door.h"
 
+#include "gpu_regions.h"
 #include "guard.h"
 #include "lane.h"
 #include "protocol/door.h"
@@ -23,7 +24,8 @@ static oph_status set_region(const struct oph_knock *knock, int fd, oph_error *e
     if (knock->region == OPH_REGION_INLINE || knock->region >= OPH_MAX_REGIONS)
         return oph_error_set(err, OPH_INVALID_ARGUMENT, "there is no region %u", knock->region);
     void *base = NULL;
-    if (knock->kind != OPH_KNOCK_UNMAP) {
+    oph_gpu_regions_set(knock, fd);
+    if (knock->kind != OPH_KNOCK_UNMAP && knock->kind != OPH_KNOCK_MAP_GPU) {
         OPH_TRY((knock->kind == OPH_KNOCK_MAP_FILE ? oph_region_map_file : oph_region_map)(
             fd, knock->size_bytes, &base, err));
         madvise(base, knock->size_bytes, MADV_DONTDUMP);

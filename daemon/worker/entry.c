@@ -1,7 +1,7 @@
 /* Opens a variant's library, finds its functions and prepares their forms. */
 #include "entry.h"
 
-#include "daemon/device/device.h"
+#include "contract.h"
 
 #include <dlfcn.h>
 #include <sys/statvfs.h>
@@ -55,16 +55,48 @@ static oph_status refuse_mindspore_init(void *library, const char *symbol, oph_e
                : OPH_OK;
 }
 
+static oph_status load_program(struct oph_entry *entry, void *library, const char *kernel_name,
+                               oph_error *err)
+{
+    const struct oph_device_ops *ops = entry->device->ops;
+    const uint64_t *size = dlsym(library, OPH_PROGRAM_SYMBOL "_size");
+    const void *bytes = dlsym(library, OPH_PROGRAM_SYMBOL);
+    if (size && bytes)
+        OPH_TRY(ops->program_load(entry->device, bytes, *size, &entry->program, err));
+    if (!entry->launch_rule)
+        return OPH_OK;
+    void *kernel;
+    if (!entry->program || ops->kernel_new(entry->program, kernel_name, &kernel, err) != OPH_OK)
+        return oph_error_set(err, OPH_BUILD_ERROR, "the device finds no kernel \"%s\"",
+                             kernel_name);
+    ops->kernel_free(kernel);
+    return (entry->kernel_name = strdup(kernel_name)) ? OPH_OK : oph_error_no_memory(err);
+}
+
+static struct oph_cuda_runtime find_runtime(void *library)
+{
+    struct oph_cuda_runtime runtime = {dlsym(library, OPH_RUNTIME_PREFIX "cudaGetLastError")
+                                           ?: dlsym(library, "cudaGetLastError"),
+                                       dlsym(library, OPH_RUNTIME_PREFIX "cudaGetErrorString")
+                                           ?: dlsym(library, "cudaGetErrorString")};
+    return runtime.error_text ? runtime : (struct oph_cuda_runtime){0};
+}
+
 static oph_status find_functions(struct oph_entry *entry, const msgpack_object *request,
-                                 oph_error *err)
+                                 const msgpack_object *form, oph_error *err)
 {
     static const char *const keys[OPH_HOOK_COUNT] = {"infer", "check", "create", "destroy"};
     const char *path = oph_get_str(request, "library"), *symbol = oph_get_str(request, "symbol");
     void *library;
     OPH_TRY(open_library(path, &library, err));
-    OPH_TRY(find_function(library, path, symbol, &entry->function, err));
+    if (entry->is_staged)
+        OPH_TRY(load_program(entry, library, symbol, err));
+    if (entry->device->id.device_type == OPH_DEVICE_CUDA)
+        entry->runtime = find_runtime(library);
+    if (!entry->launch_rule)
+        OPH_TRY(find_function(library, path, symbol, &entry->function, err));
     for (size_t i = 0; i < OPH_HOOK_COUNT; i++) {
-        const char *hook = oph_get_str(oph_get(oph_get(request, "op"), "hooks"), keys[i]);
+        const char *hook = oph_get_str(oph_get(form, "hooks"), keys[i]);
         if (hook)
             OPH_TRY(find_function(library, path, hook, &entry->hooks[i], err));
     }
@@ -89,10 +121,15 @@ static oph_status prepare_forms(struct oph_entry *entry, const msgpack_object *o
     OPH_TRY(oph_type_list_new(schema, &convention, &list, err)
                 ?: oph_form_new(schema, list, &entry->form, err));
 
-    entry->needs_match =
-        list->needs_match || (list->boxed && list->boxed->needs_match) || schema->scratch;
+    struct oph_launch_texts launch = {oph_get_str(op, "grid"), oph_get_str(op, "block"),
+                                      oph_get_str(op, "shared_bytes")};
+    if (launch.grid)
+        OPH_TRY(oph_launch_rule_new(schema, list, &launch, &entry->launch_rule, err));
+
+    entry->needs_match = list->needs_match || (list->boxed && list->boxed->needs_match) ||
+                         schema->scratch || launch.grid;
     entry->has_steps = entry->native_form || entry->create_form || schema->scratch || list->boxed ||
-                       list->status_index >= 0;
+                       list->status_index >= 0 || entry->is_staged;
     for (size_t i = 0; i < entry->n_tensors; i++)
         entry->has_steps |= schema->tensors[i].init != NULL;
     return OPH_OK;
@@ -106,6 +143,8 @@ static void free_entry(struct oph_entry **entry)
     oph_form_free((*entry)->native_form);
     oph_form_free((*entry)->create_form);
     oph_schema_free((*entry)->schema);
+    oph_launch_rule_free((*entry)->launch_rule);
+    free((*entry)->kernel_name);
     free(*entry);
 }
 
@@ -120,16 +159,24 @@ oph_status oph_entry_load(const msgpack_object *request, oph_error *err)
     struct oph_variant variant;
     if (!oph_variant_parse(schema, oph_get_str(request, "variant"), &variant))
         return oph_error_set(err, OPH_NOT_FOUND, "the op has no such variant");
-    entry->device = &oph_cpu_device;
+    OPH_TRY(oph_device_open(variant.device, &entry->device, err));
+    entry->is_staged = !oph_device_is_cpu(variant.device);
+    const msgpack_object *form =
+        entry->is_staged
+            ? oph_get(oph_get(op, "devices"), oph_device_kind_name(variant.device.device_type))
+            : op;
+    entry->wait = entry->is_staged && oph_get_bool(form, "waits_for_device")
+                      ? entry->device->ops->wait_for_all
+                      : entry->device->ops->wait;
     entry->reentrant = oph_get_bool(op, "reentrant");
     entry->n_tensors = (uint32_t)oph_schema_tensor_count(schema);
     entry->n_attrs = (uint32_t)schema->n_attrs;
     for (size_t i = 0; i < entry->n_tensors; i++)
         entry->dtypes[i] = oph_schema_dtype(schema, variant.combination, i);
-    OPH_TRY(prepare_forms(entry, op, err));
+    OPH_TRY(prepare_forms(entry, form, err));
     OPH_TRY(oph_data_open(oph_get_str(request, "folder"), oph_get_array(request, "data"),
                           &entry->data, err));
-    OPH_TRY(find_functions(entry, request, err));
+    OPH_TRY(find_functions(entry, request, form, err));
     atomic_store_explicit(&oph_entries[(uint16_t)oph_get_int(request, "entry", 0)],
                           oph_steal(&entry), memory_order_release);
     return OPH_OK;

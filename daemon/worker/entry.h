@@ -3,6 +3,7 @@
 #ifndef OPH_ENTRY_H
 #define OPH_ENTRY_H
 
+#include "daemon/device/device.h"
 #include "data.h"
 #include "form.h"
 #include "protocol/lane.h"
@@ -16,12 +17,22 @@ enum oph_hook {
     OPH_HOOK_COUNT
 };
 
+/* cudaGetLastError and cudaGetErrorString, where the op's library has CUDA's runtime. */
+struct oph_cuda_runtime {
+    int (*take_error)(void);
+    const char *(*error_text)(int code);
+};
+
 struct oph_entry {
     void (*function)(void);
     struct oph_form *form;
     struct oph_schema *schema;
-    const struct oph_device_ops *device;
+    struct oph_open_device *device;
+    oph_status (*wait)(struct oph_stream *stream, oph_error *err); /* as its `sync` says */
+    struct oph_cuda_runtime runtime;
+    struct oph_launch_rule *launch_rule; /* with `grid`, where there is no function */
     bool reentrant;
+    bool is_staged;   /* its device is not the CPU */
     bool has_steps;   /* even a plain call has more to do than to call the function */
     bool needs_match; /* its arguments or its scratch memory have expressions */
     uint32_t n_tensors, n_attrs;
@@ -30,6 +41,8 @@ struct oph_entry {
     void (*hooks[OPH_HOOK_COUNT])(void);
     struct oph_form *native_form, *create_form; /* for the hooks that it has */
     struct oph_tvm_ffi tvm_ffi;
+    void *program; /* the device's, or NULL */
+    char *kernel_name;
 };
 
 extern struct oph_entry *_Atomic oph_entries[OPH_MAX_ENTRIES];

@@ -17,6 +17,8 @@ struct oph_part {
     size_t room_bytes;           /* at its data */
     int64_t capacity, n_strings; /* of a `bytes` output: the most characters, and its last size */
     bool has_strides;            /* the client's */
+    bool is_on_gpu;              /* and so needs no staging */
+    const uint64_t *ipc_handle;  /* in the request, or NULL */
     oph_dtype dtype;             /* as the client has it */
     int32_t wished_ndim;
     const int64_t *wish; /* the extents in the request */
@@ -39,6 +41,11 @@ struct oph_general {
     struct oph_part parts[OPH_MAX_CALL_TENSORS];
 };
 
+/* Of a call that has to do with a device, for the counts. */
+struct oph_device_times {
+    uint64_t producer_ns, client_copy_ns, staging_ns;
+};
+
 struct oph_frame {
     struct oph_call_context context;
     const struct oph_entry *entry;
@@ -46,7 +53,8 @@ struct oph_frame {
     bool has_steps;       /* there is more to do than to call the function */
     uint64_t deadline_ns; /* on the client's clock, or 0 */
     uint64_t copied_bytes, synchronise_ns;
-    bool times_synchronise;
+    bool times_synchronise, has_times;
+    struct oph_stream *stream; /* stale on the CPU, which does not look at it */
     const oph_tensor **tensors;
     size_t n_inputs; /* all after these are absent */
     oph_value *attrs;
@@ -69,16 +77,26 @@ struct oph_frame {
 
     /* Only ops that use them touch the rest. */
     void *state;
-    void *scratch; /* for the schema's `scratch`; kept from call to call */
+    void *scratch;      /* for the schema's `scratch`, on the op's device */
+    void *kept_scratch; /* the CPU's, from call to call */
     size_t scratch_bytes, scratch_capacity;
     bool has_scratch; /* for this call, which is not so while its hooks run */
     struct oph_box *result_box;
+    struct oph_staging *staging, *stagings; /* this call's, and all of the lane's */
+    struct oph_launch launch;
+    struct oph_device_times times;
     struct oph_flat_form *flat_forms[OPH_FLAT_FORMS];
     struct oph_general general;
 };
 
 #define OPH_TAKE_ROOM(top, type, count)                                                            \
     ((top) += (count) * (sizeof(type) / sizeof(uint64_t)), (type *)(top) - (count))
+
+/* As an op gets it. */
+static inline void *oph_frame_stream(const struct oph_frame *frame)
+{
+    return frame->entry->is_staged ? frame->stream->handle : NULL;
+}
 
 static inline struct oph_frame *oph_frame_of(oph_context *ctx)
 {

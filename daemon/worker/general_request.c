@@ -1,5 +1,5 @@
 /* Reads the tensors of a general request. */
-#include "daemon/device/device.h"
+#include "gpu_regions.h"
 #include "request.h"
 
 static bool read_words(struct oph_reader *reader, void *out_words, size_t count)
@@ -11,6 +11,14 @@ static bool read_words(struct oph_reader *reader, void *out_words, size_t count)
     return true;
 }
 
+static char *locate(struct oph_reader *reader, uint64_t descriptor, const oph_tensor *tensor,
+                    const struct oph_part *part, size_t below, size_t size)
+{
+    return part->is_on_gpu
+               ? oph_gpu_regions_locate(tensor->device, descriptor, below, size, &reader->cause)
+               : oph_reader_locate(reader, descriptor, below, size);
+}
+
 static bool locate_strided(struct oph_reader *reader, uint64_t descriptor, oph_tensor *tensor,
                            struct oph_part *part)
 {
@@ -19,7 +27,7 @@ static bool locate_strided(struct oph_reader *reader, uint64_t descriptor, oph_t
         !oph_size_bytes(tensor->dtype, tensor->ndim, tensor->shape, &part->room_bytes) ||
         !part->room_bytes || !oph_strided_span(tensor, &below, &span))
         return false;
-    char *lowest = oph_reader_locate(reader, descriptor, below, span);
+    char *lowest = locate(reader, descriptor, tensor, part, below, span);
     tensor->data = lowest ? lowest + below : NULL;
     return lowest != NULL;
 }
@@ -36,6 +44,25 @@ static bool fills_its_room(const oph_tensor *input, size_t room_bytes)
            oph_offsets_are_sound(input->data, oph_size(input), room_bytes - size);
 }
 
+/* The worker itself reads strings and `values`, and stages and fills only what is dense. */
+static bool suits_device(const struct oph_entry *entry, const struct oph_schema_tensor *declared,
+                         const struct oph_part *part)
+{
+    if (part->is_on_gpu && (entry->device->id.device_type != OPH_DEVICE_CUDA || declared->values))
+        return false;
+    return !entry->is_staged || (!oph_dtype_is_bytes(part->dtype) &&
+                                 (!part->has_strides || (part->is_on_gpu && !declared->init)));
+}
+
+static bool read_handle(struct oph_reader *reader, uint64_t descriptor, oph_tensor *tensor,
+                        struct oph_part *part)
+{
+    uint64_t handle[OPH_HANDLE_WORDS];
+    part->ipc_handle = reader->word;
+    tensor->data = (void *)(uintptr_t)oph_descriptor_offset(descriptor);
+    return !part->has_strides && read_words(reader, handle, OPH_HANDLE_WORDS);
+}
+
 static bool read_part(struct oph_frame *frame, struct oph_reader *reader, size_t index)
 {
     const struct oph_entry *entry = frame->entry;
@@ -50,14 +77,16 @@ static bool read_part(struct oph_frame *frame, struct oph_reader *reader, size_t
     uint32_t ndim = oph_descriptor_ndim(head[0]);
     oph_dtype dtype = oph_dtype_numbered(head[0] >> OPH_DTYPE_SHIFT);
     *tensor = (oph_tensor){NULL,
-                           entry->device->device,
+                           entry->device->id,
                            ndim == OPH_RANK_UNKNOWN && !is_input ? OPH_UNKNOWN : (int32_t)ndim,
                            dtype,
                            part->shape,
                            part->strides,
                            0};
     part->has_strides = head[1] & OPH_PART_HAS_STRIDES;
-    part->room_bytes = head[1] & ~OPH_PART_HAS_STRIDES;
+    part->room_bytes = head[1] & ~OPH_PART_FLAGS;
+    part->is_on_gpu = head[1] & (OPH_PART_IS_ON_GPU | OPH_PART_HAS_HANDLE);
+    part->ipc_handle = NULL;
     part->capacity = 0;
     part->dtype = dtype;
     part->wished_ndim = tensor->ndim;
@@ -67,13 +96,18 @@ static bool read_part(struct oph_frame *frame, struct oph_reader *reader, size_t
         tensor->ndim > OPH_MAX_RANK ||
         !read_words(reader, part->shape, (size_t)OPH_MAX(tensor->ndim, 0)))
         return false;
+    if (!suits_device(entry, declared, part))
+        return false;
+    if (head[1] & OPH_PART_HAS_HANDLE)
+        return read_handle(reader, head[0], tensor, part) &&
+               (!is_input || fills_its_room(tensor, part->room_bytes));
     if (part->has_strides)
         return declared->strided && oph_dtype_is_plain(dtype) &&
                locate_strided(reader, head[0], tensor, part);
     size_t size;
     if (frame->request.form == OPH_REQUEST_INFERENCE && !declared->values)
         return !is_input || oph_size_bytes(dtype, tensor->ndim, tensor->shape, &size);
-    tensor->data = oph_reader_locate(reader, head[0], 0, part->room_bytes);
+    tensor->data = locate(reader, head[0], tensor, part, 0, part->room_bytes);
     return tensor->data && (!is_input || fills_its_room(tensor, part->room_bytes));
 }
 
@@ -102,6 +136,13 @@ bool oph_read_general(struct oph_frame *frame, struct oph_reader *reader)
     struct oph_general *general = &frame->general;
     general->n_parts = general->first_output = 0;
     general->is_settled = false;
+    if (frame->request.flags & OPH_REQUEST_HAS_TIMES) {
+        uint64_t times[2];
+        if (!read_words(reader, times, 2))
+            return false;
+        frame->times = (struct oph_device_times){times[0], times[1], 0};
+        frame->has_times = true;
+    }
     if (!read_words(reader, &general->state_key, 1))
         return false;
     for (size_t i = 0; i < frame->entry->n_tensors; i++) {

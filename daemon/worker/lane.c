@@ -9,6 +9,7 @@
 #include "protocol/region.h"
 #include "protocol/spin.h"
 #include "request.h"
+#include "staging.h"
 #include "tally.h"
 #include "turn.h"
 
@@ -136,6 +137,11 @@ static void count_call(struct lane *lane, oph_status status)
         oph_tally_add(&tally->copied_bytes, lane->frame.copied_bytes);
     if (lane->frame.synchronise_ns)
         oph_tally_add(&tally->synchronise_ns, lane->frame.synchronise_ns);
+    if (OPH_UNLIKELY(lane->frame.has_times)) {
+        oph_tally_add(&tally->producer_ns, lane->frame.times.producer_ns);
+        oph_tally_add(&tally->client_copy_ns, lane->frame.times.client_copy_ns);
+        oph_tally_add(&tally->staging_ns, lane->frame.times.staging_ns);
+    }
     lane->frame.times_synchronise = took_ns > BRIEF_CALL_NS;
 }
 
@@ -165,7 +171,7 @@ static bool run_request(struct lane *lane, struct oph_slot *slot, uint32_t numbe
     else
         lane->clock_ns = 0;
     if (status == OPH_OK)
-        lane->frame.entry->device->reset();
+        oph_cpu_reset_float_mode();
     if (OPH_UNLIKELY(atomic_load_explicit(&lane->frame.context.scratch, memory_order_relaxed)))
         oph_context_free_scratch(&lane->frame.context);
     return ours;
@@ -174,7 +180,8 @@ static bool run_request(struct lane *lane, struct oph_slot *slot, uint32_t numbe
 static void close_lane(struct lane *lane)
 {
     oph_arguments_fini(&lane->frame);
-    free(lane->frame.scratch);
+    oph_staging_fini(&lane->frame);
+    free(lane->frame.kept_scratch);
     /* Release: whoever sees this also sees our last answer. */
     atomic_store_explicit(&lane->memory->superseded, 1, memory_order_release);
     pthread_mutex_lock(&lanes.lock);

@@ -1,7 +1,8 @@
 /* ophost-worker: serves the daemon's side of contract.h. Op code loads on this thread alone. */
 #include "confine.h"
 #include "contract.h"
-#include "daemon/device/device.h"
+#include "daemon/device/opencl_driver.h"
+#include "daemon/device/thread_pool.h"
 #include "door.h"
 #include "entry.h"
 #include "guard.h"
@@ -9,6 +10,7 @@
 #include "protocol/region.h"
 #include "state.h"
 #include "tally.h"
+#include "workspace.h"
 
 #include <fcntl.h>
 #include <poll.h>
@@ -28,13 +30,18 @@ static oph_status start(oph_error *err)
     OPH_AUTO_CLOSE int tallies = oph_message_take_fd(&message, 1);
     if (tallies >= 0)
         OPH_TRY(oph_region_map(tallies, OPH_TALLIES_BYTES, (void **)&oph_tallies, err));
-    OPH_TRY(oph_confine_worker(root, err));
     int n_threads = (int)oph_get_int(root, "threads", 1);
+    const char *folder = NULL;
+    if (oph_get_int(root, "devices", 0) & OPH_DEVICE_OPENCL) {
+        folder = oph_workspace_make(oph_get_str(root, "cache"));
+        oph_opencl_configure(folder, n_threads);
+    }
+    OPH_TRY(oph_confine_worker(root, folder, err));
     /* OpenMP and BLAS libraries would count the machine's CPUs, whatever the quota. */
     char count[16];
     snprintf(count, sizeof count, "%d", n_threads);
     setenv("OMP_NUM_THREADS", count, 0);
-    OPH_TRY(oph_cpu_device.open(n_threads, err));
+    oph_pool_set_size(n_threads);
     return oph_door_open(oph_message_take_fd(&message, 0), err);
 }
 

@@ -2,7 +2,6 @@
 #include "request.h"
 
 #include "arguments.h"
-#include "daemon/device/device.h"
 #include "door.h"
 #include "state.h"
 
@@ -54,7 +53,7 @@ static bool read_tensor(struct oph_reader *reader, const struct oph_entry *entry
         return false;
     oph_dense_strides((int32_t)ndim, shape, strides);
     void *data = locate(reader, descriptor, size);
-    *tensor = (oph_tensor){data, entry->device->device, (int32_t)ndim, dtype, shape, strides, 0};
+    *tensor = (oph_tensor){data, entry->device->id, (int32_t)ndim, dtype, shape, strides, 0};
     *out_tensor = tensor;
     return data != NULL;
 }
@@ -120,11 +119,11 @@ static bool read_attrs(struct oph_frame *frame, struct oph_reader *reader)
     return true;
 }
 
-static bool read_request(struct oph_frame *frame, struct oph_slot *slot)
+static oph_status read_request(struct oph_frame *frame, struct oph_slot *slot, oph_error *err)
 {
     const struct oph_lane_request *request = &frame->request;
-    struct oph_reader reader = {slot, frame->words, frame->words + request->n_words, frame->room, 0,
-                                0};
+    struct oph_reader reader = {slot, frame->words, frame->words + request->n_words,
+                                .top = frame->room};
     frame->tensors = OPH_TAKE_ROOM(reader.top, const oph_tensor *, frame->entry->n_tensors);
     frame->n_inputs = frame->entry->schema->n_inputs;
     bool has_copied_bytes = request->flags & OPH_REQUEST_HAS_COPIED_BYTES;
@@ -133,12 +132,13 @@ static bool read_request(struct oph_frame *frame, struct oph_slot *slot)
               ? !frame->entry->schema->is_general && read_plain(frame, &reader)
               : request->form <= OPH_REQUEST_INFERENCE && oph_read_general(frame, &reader)) ||
         !read_attrs(frame, &reader) || reader.end - reader.word != has_copied_bytes + has_deadline)
-        return false;
+        return reader.cause ? oph_error_set(err, OPH_UNAVAILABLE, "%s", reader.cause)
+                            : malformed(err);
     frame->copied_bytes = reader.copied_bytes + (has_copied_bytes ? *reader.word++ : 0);
     frame->deadline_ns = has_deadline ? *reader.word : 0;
     frame->inline_bytes = reader.inline_bytes;
     frame->top = reader.top;
-    return true;
+    return OPH_OK;
 }
 
 static __attribute__((noinline)) oph_status decode(struct oph_frame *frame, struct oph_slot *slot,
@@ -149,15 +149,16 @@ static __attribute__((noinline)) oph_status decode(struct oph_frame *frame, stru
         return malformed(err);
     oph_door_catch_up(frame->request.n_knocks);
     frame->n_knocks = oph_door_knocks();
-    if (!read_request(frame, slot)) {
-        frame->inline_bytes = 0;
-        return malformed(err);
-    }
+    frame->inline_bytes = 0;
+    frame->has_times = entry->is_staged;
+    if (frame->has_times)
+        frame->times = (struct oph_device_times){0};
+    OPH_TRY(read_request(frame, slot, err));
     /* A state is forgotten by a knock, after which no request counts as a repeat. */
     bool sweeps = oph_states_need_sweep();
     frame->has_steps = entry->has_steps || sweeps || frame->request.form != OPH_REQUEST_PLAIN;
-    /* Its arguments must wait until its shapes are settled. */
-    if (OPH_UNLIKELY(frame->request.form != OPH_REQUEST_PLAIN))
+    /* Its arguments must wait until its shapes are settled, and its tensors on the device. */
+    if (OPH_UNLIKELY(frame->request.form != OPH_REQUEST_PLAIN || entry->is_staged))
         return OPH_OK;
     OPH_TRY(oph_arguments_prepare(frame, err));
 

@@ -15,6 +15,7 @@ struct oph_reader {
     const uint64_t *word, *end;
     uint64_t *top;
     size_t inline_bytes, copied_bytes;
+    const char *cause; /* of a refusal, where the request itself is sound; or NULL */
 };
 
 /* The address of `size` bytes that start `below` the descriptor's place. NULL when they are not all

@@ -78,6 +78,7 @@ static void destroy(struct oph_state *state)
 {
     void (*hook)(void *) = (void (*)(void *))state->entry->hooks[OPH_HOOK_DESTROY];
     if (hook && state->pointer) {
+        oph_device_activate(state->entry->device, NULL);
         hook(state->pointer);
         oph_cpu_reset_float_mode(); /* another op's call may be next */
     }

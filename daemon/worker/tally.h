@@ -15,6 +15,8 @@ struct oph_tally {
     uint64_t total_ns, synchronise_ns, copied_bytes;
     uint64_t buckets[OPH_BUCKETS]; /* of the calls that were answered */
     uint64_t errors[OPH_STATUS_COUNT];
+    uint64_t staging_ns;                  /* a part of total_ns */
+    uint64_t producer_ns, client_copy_ns; /* the client's, before it posted */
 };
 
 #define OPH_TALLIES_BYTES (OPH_MAX_ENTRIES * sizeof(struct oph_tally))

@@ -26,7 +26,8 @@ struct error {
 struct oph_tvm_ffi oph_tvm_ffi_find(void *library)
 {
     return (struct oph_tvm_ffi){dlsym(library, "TVMFFIErrorMoveFromRaised"),
-                                dlsym(library, "TVMFFIObjectDecRef")};
+                                dlsym(library, "TVMFFIObjectDecRef"),
+                                dlsym(library, "TVMFFIEnvSetStream")};
 }
 
 static struct oph_box box_scalar(enum oph_c_type type, const void *address)

@@ -19,6 +19,7 @@ struct oph_box {
 struct oph_tvm_ffi {
     void (*move_from_raised)(void **out_error);
     int (*release)(void *object);
+    int (*set_stream)(int32_t device_type, int32_t device_id, void *stream, void **out_before);
 };
 
 struct oph_tvm_ffi oph_tvm_ffi_find(void *library);
