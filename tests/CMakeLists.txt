@@ -28,6 +28,7 @@ function(ophost_test name)
   set_tests_properties(${name} PROPERTIES TIMEOUT 900)
 endfunction()
 
+add_subdirectory(cuda_standin)
 add_subdirectory(protocol)
 add_subdirectory(builder)
 add_subdirectory(bundled)
