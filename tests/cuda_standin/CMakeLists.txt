@@ -30,6 +30,7 @@ target_link_libraries(cuda_standin_support PUBLIC cuda_standin test_support Thre
                       ${CMAKE_DL_LIBS})
 add_dependencies(cuda_standin_support cudart_standin)
 
-foreach(name standin_kernels)
-  ophost_test(${name} LINK cuda_standin_support)
+foreach(name declarations faults kernels memory streams)
+  ophost_test(standin_${name} LINK cuda_standin_support)
 endforeach()
+set_tests_properties(standin_streams PROPERTIES LABELS threads)
