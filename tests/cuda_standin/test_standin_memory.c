@@ -1,4 +1,5 @@
 /* The stand-in's memory: its limits, its mapping rules, and sharing between processes. */
+#include "daemon/sandbox/sandbox.h"
 #include "support.h"
 
 #include <errno.h>
@@ -154,4 +155,28 @@ TEST_EACH(both_kinds_of_memory_reach_a_process_that_sees_their_device, 2)
     REQUIRE(test_wait(child) == 0, "the peer failed");
     REQUIRE((read_word(base + GRAIN - 4) == 11) == _i, "the mapping is wrong");
     REQUIRE((read_word(plain + 4) == 12) == _i, "the allocation is wrong");
+}
+
+/* With a folder for legacy IPC too, which it must do without. */
+TEST(kernels_and_mappings_work_in_a_workers_sandbox)
+{
+    setenv("OPHOST_SANDBOX", "on", 1);
+    setenv("STANDIN_IPC_DIR", test_path("."), 1);
+    oph_error err;
+    const struct oph_rights rights = {OPH_ROLE_WORKER, .file_bytes = 64 << 20};
+    REQUIRE(oph_sandbox_enter(&rights, &err) == OPH_OK, "%s", err.message);
+    use_device(0);
+    oph_cu_allocation made, imported;
+    int fd;
+    OK(create(0, GRAIN, &made));
+    OK(cuMemExportToShareableHandle(&fd, made, OPH_CU_HANDLE_FD, 0));
+    OK(cuMemImportFromShareableHandle(&imported, (void *)(intptr_t)fd, OPH_CU_HANDLE_FD));
+    oph_cu_pointer first = map(made), second = map(imported), plain = new_memory(4);
+    allow(first, 0);
+    allow(second, 0);
+    oph_cu_function function;
+    OK(load_kernel("st.global.u32 [%a], 42;", &function));
+    OK(launch(function, 1, 0, new_stream(0), first));
+    OK(cuMemcpyDtoD_v2(plain, second, 4));
+    REQUIRE(read_word(plain) == 42, "the two mappings differ");
 }

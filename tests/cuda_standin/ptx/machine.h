@@ -137,7 +137,7 @@ struct warp {
 };
 
 #define EACH_LANE(lane, lanes)                                                                     \
-    for (uint32_t lane##_rest = (lanes), lane = 0;                                                 \
+    for (uint32_t lane##_rest = (lanes), (lane) = 0;                                               \
          lane##_rest && ((lane) = (uint32_t)__builtin_ctz(lane##_rest), true);                     \
          lane##_rest &= lane##_rest - 1)
 

@@ -140,7 +140,7 @@ STANDIN_API oph_cu_result cudaLaunchKernel(const void *stub, struct dimensions g
                                            struct dimensions block, void **arguments,
                                            size_t shared_bytes, oph_cu_stream stream)
 {
-    oph_cu_function function;
+    oph_cu_function function = NULL;
     TRY(runtime_note(find_function(stub, &function)));
     NEED(shared_bytes <= UINT32_MAX, runtime_note(CU_INVALID_VALUE));
     oph_cu_result result = cuLaunchKernel(function, grid.x, grid.y, grid.z, block.x, block.y,
@@ -160,7 +160,7 @@ STANDIN_API __typeof__(cudaLaunchKernel) __cudaLaunchKernel
 
 STANDIN_API oph_cu_result cudaFuncSetAttribute(const void *stub, unsigned attribute, int value)
 {
-    oph_cu_function function;
+    oph_cu_function function = NULL;
     TRY(runtime_note(find_function(stub, &function)));
     return runtime_note(cuFuncSetAttribute(function, attribute, value));
 }
