@@ -187,7 +187,8 @@ TEST(a_variants_name_has_its_row_modes_and_shape)
 {
     SCHEMA(schema) = make_schema(
         "in x any[precise, D]; out y |; row int8 NHWC, -; row int8 NCHW, bool; specialize");
-    struct oph_variant parsed, variants[] = {{1, false, true, {3, 0}}, oph_variant_first(schema)};
+    struct oph_variant parsed,
+        variants[] = {{1, false, true, .extents = {3, 0}}, oph_variant_first(schema)};
     const char *names[] = {"int8:NCHW,bool:NCHW;deterministic;precise=3,D=0",
                            "int8:NHWC,int8:NHWC;precise=64,D=64"};
     for (size_t i = 0; i < COUNT(names); i++) {
