@@ -63,9 +63,14 @@ TEST(copies_without_an_id_do_not_pile_up_behind_a_slow_op)
     peer_send(peer, hold_request("gate", ""));
     WAIT_UNTIL(gate->n_runs);
     ASK(peer_open(), "%s", scalar_request("sleep_ms", 300, ""));
+    /* A copy that crossed the reply would be a new request, so let the last one arrive first. */
+    peer_set(peer, NN_REQ, NN_REQ_RESEND_IVL, 60000);
+    ASK(peer_open(), "%s", scalar_request("sleep_ms", 300, ""));
     ck_assert_int_eq(gate->n_runs, 1);
     gate->is_open = true;
     require_run(peer_receive(peer), 1);
+    require_service(peer);
+    ck_assert_int_eq(gate->n_runs, 1);
 }
 
 TEST_EACH(a_restart_of_the_gateway_or_the_daemon_does_not_run_it_again, 2)
