@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.22)
 project(ophost VERSION 0.1.0 LANGUAGES C DESCRIPTION "Isolated, hot-reloadable tensor ops")
 
 include(cmake/Settings.cmake)
+include(cmake/Cuda.cmake)
 
 add_subdirectory(protocol)
 add_subdirectory(plugins)

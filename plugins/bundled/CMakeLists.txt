@@ -25,9 +25,13 @@ endif()
 add_library(ophost_bundled_ops OBJECT normalize.c ranking.c image.c)
 target_link_libraries(ophost_bundled_ops PUBLIC ophost_op_header)
 
+add_library(ophost_bundled_cuda OBJECT cuda/plan.c cuda/module.c)
+target_link_libraries(ophost_bundled_cuda PUBLIC ophost_op_header Threads::Threads ${CMAKE_DL_LIBS})
+ophost_embed_kernels(cuda/module.c cuda/kernels.cu)
+
 set(folder ${OPHOST_LIBEXEC}/bundled)
 add_library(ophost_bundled MODULE choose.c $<TARGET_OBJECTS:ophost_bundled_ops>)
-target_link_libraries(ophost_bundled PRIVATE ${paths})
+target_link_libraries(ophost_bundled PRIVATE ${paths} ophost_bundled_cuda)
 set_target_properties(ophost_bundled PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${folder})
 configure_file(ophost.yaml ${PROJECT_BINARY_DIR}/${folder}/ophost.yaml COPYONLY)

@@ -23,6 +23,15 @@ int oph_nms(oph_context *ctx, const oph_tensor *boxes, const oph_tensor *scores,
 int oph_resize_normalize(oph_context *ctx, const oph_tensor *image, oph_tensor *y, int64_t height,
                          int64_t width, const oph_float_list *mean, const oph_float_list *std);
 
+/* These queue their work on the call's stream. */
+int oph_softmax_cuda(oph_context *ctx, const oph_tensor *x, oph_tensor *y, int64_t axis);
+int oph_layer_norm_cuda(oph_context *ctx, const oph_tensor *x, const oph_tensor *scale,
+                        const oph_tensor *bias, oph_tensor *y, int64_t axis, double epsilon);
+int oph_rms_norm_cuda(oph_context *ctx, const oph_tensor *x, const oph_tensor *scale, oph_tensor *y,
+                      int64_t axis, double epsilon);
+int oph_bias_gelu_cuda(oph_context *ctx, const oph_tensor *x, const oph_tensor *bias,
+                       oph_tensor *y);
+
 #pragma GCC visibility pop
 
 #endif

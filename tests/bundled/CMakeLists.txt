@@ -28,4 +28,5 @@ ophost_test(examples LINK ophost)
 add_dependencies(test_examples ophost-hello)
 
 get_target_property(paths ophost_bundled LINK_LIBRARIES)
+list(FILTER paths INCLUDE REGEX ^ophost_path_)
 ophost_test(bundled_choice SOURCES ${bundled}/choose.c LINK ${paths})
