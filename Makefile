@@ -3,7 +3,8 @@ BUILD ?= build
 JOBS ?= $(shell nproc)
 CTEST = ctest --output-on-failure --no-tests=error -j $(JOBS)
 APT = $(if $(filter 0,$(shell id -u)),,sudo) env DEBIAN_FRONTEND=noninteractive apt-get -qq
-C_FILES = $(shell find protocol daemon client plugins tests bench examples -name '*.[ch]')
+C_FILES = $(shell find protocol daemon client plugins tests bench examples \
+	-name '*.[ch]' -o -name '*.cu' -o -name '*.cuh')
 # make's own flags would hand ninja and pip a job server that they cannot reach.
 unexport MAKEFLAGS
 
@@ -38,7 +39,7 @@ demo: all
 
 test: lint test-c test-asan test-tsan fuzz test-python
 
-lint: configure
+lint: nvcc configure
 	clang-format --dry-run -Werror $(C_FILES)
 	sed -n 's/^ *"file": "\(.*\)",\?$$/\1/p' $(BUILD)/compile_commands.json | sort -u | \
 	    xargs -d '\n' -n 8 -P $(JOBS) clang-tidy --quiet -p $(BUILD)
@@ -53,13 +54,13 @@ $(PROMTOOL): | deps
 
 test-c test-asan: $(PROMTOOL)
 
-test-c: developer
+test-c: nvcc developer
 	$(CTEST) --test-dir $(BUILD)
 
 test-asan: SANITIZE = address,undefined
 test-tsan: SANITIZE = thread
 test-tsan: CTEST += -L threads
-test-asan test-tsan: test-%: deps
+test-asan test-tsan: test-%: deps nvcc
 	cmake -S . -B $(BUILD)/$* -G Ninja -DOPHOST_DEVELOPER=ON -DOPHOST_SANITIZE=$(SANITIZE) \
 	    --log-level=WARNING
 	cmake --build $(BUILD)/$*
@@ -99,3 +100,4 @@ clean:
 	rm -rf $(BUILD) $(DIST)
 
 include python.mk
+include gpu.mk

@@ -46,7 +46,7 @@ lint-python: wheel $(VENV)/installed/tests/python
 	clang-format --dry-run -Werror client/python/native/*.[ch] bench/python/*.c tests/python/*/*.c
 	clang-tidy --quiet -p $(BUILD)/wheel client/python/native/*.c
 
-test-python: lint-python install-python deb
+test-python: nvcc lint-python install-python deb
 	OPHOST_TEST_DIST=$(abspath $(DIST)) OPHOST_TEST_BUILD=$(abspath $(BUILD))/deb \
 	    $(VENV)/bin/pytest $(PYTEST_FLAGS)
 

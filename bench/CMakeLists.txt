@@ -2,6 +2,7 @@ add_library(bench_peers STATIC measure.c peers.c)
 target_link_libraries(bench_peers PUBLIC ophost_protocol_headers m)
 
 add_subdirectory(gateway)
+add_subdirectory(gpu)
 
 add_executable(spin-floor spin_floor.c)
 target_link_libraries(spin-floor PRIVATE bench_peers)

@@ -1,6 +1,6 @@
 # Finds nvcc, which is optional, and compiles kernels with it. CMake's own CUDA language would link
 # the CUDA runtime, and nothing that ophost installs may need it.
-find_program(OPHOST_NVCC nvcc DOC "Compiles the bundled ops' CUDA kernels")
+find_program(OPHOST_NVCC nvcc NO_CMAKE_SYSTEM_PATH DOC "Compiles the bundled ops' CUDA kernels")
 # Sanitizers see only host code, so their builds are spared the slow part.
 if(NOT OPHOST_SANITIZE)
   set(OPHOST_CUDA_ARCHITECTURES "80;90;100;120" CACHE STRING
@@ -20,7 +20,7 @@ if(OPHOST_NVCC)
     set(OPHOST_HAS_NVCC ON)
   endif()
 else()
-  message(NOTICE "The bundled ops' CUDA kernels are left out, since nvcc is not on PATH.")
+  message(WARNING "The bundled ops' CUDA kernels are left out, since nvcc is not on PATH.")
 endif()
 
 function(ophost_nvcc output source)

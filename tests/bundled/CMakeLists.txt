@@ -30,3 +30,8 @@ add_dependencies(test_examples ophost-hello)
 get_target_property(paths ophost_bundled LINK_LIBRARIES)
 list(FILTER paths INCLUDE REGEX ^ophost_path_)
 ophost_test(bundled_choice SOURCES ${bundled}/choose.c LINK ${paths})
+
+# Only plugins/bundled's own folder names the kernels' files to module.c, so here it has none.
+ophost_test(bundled_no_nvcc SOURCES ${bundled}/cuda/plan.c ${bundled}/cuda/module.c
+            LINK ophost_op_header Threads::Threads ${CMAKE_DL_LIBS})
+target_include_directories(test_bundled_no_nvcc PRIVATE ${bundled})

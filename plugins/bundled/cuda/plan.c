@@ -95,7 +95,8 @@ static int queue_rows(oph_context *ctx, const oph_tensor *y, const struct row_ke
                            (struct oph_grid){oph_ceil_div(job->n_rows, teams), team, teams}, job);
 }
 
-/* A block is a cache line wide where the tensor is, and as deep as holds a column or fits. */
+/* A block is a warp or a cache line wide, if the tensor is, and as deep as holds a column or fits.
+ */
 static int queue_columns(oph_context *ctx, const oph_tensor *y, const struct oph_cuda_job *job)
 {
     const bool few = job->width <= OPH_FEW;
