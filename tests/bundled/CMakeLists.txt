@@ -35,3 +35,11 @@ ophost_test(bundled_choice SOURCES ${bundled}/choose.c LINK ${paths})
 ophost_test(bundled_no_nvcc SOURCES ${bundled}/cuda/plan.c ${bundled}/cuda/module.c
             LINK ophost_op_header Threads::Threads ${CMAKE_DL_LIBS})
 target_include_directories(test_bundled_no_nvcc PRIVATE ${bundled})
+
+add_library(bundled_on_gpu STATIC on_gpu.c)
+target_link_libraries(bundled_on_gpu PUBLIC bundled_cases test_daemon_support Threads::Threads)
+add_dependencies(bundled_on_gpu cuda_standin ophost_product)
+foreach(name gpu_bundled gpu_bundled_large)
+  ophost_test(${name} LINK bundled_on_gpu)
+  set_tests_properties(${name} PROPERTIES LABELS gpu DISABLED $<NOT:$<BOOL:${OPHOST_HAS_NVCC}>>)
+endforeach()

@@ -2,10 +2,12 @@
 #include "on_gpu.h"
 
 #include "support/daemon.h"
-#include "support/gpu.h"
 
+#include <dlfcn.h>
 #include <float.h>
 #include <math.h>
+
+#define STANDIN_FOLDER TEST_BUILD_DIR "/tests/cuda-standin"
 
 /* A guard is NaN in every dtype, so that reading one shows as well as writing one. */
 #define GUARD_BYTES 256
@@ -22,9 +24,18 @@ enum {
 static oph_connection *host;
 static oph_op *ops[N_OPS];
 
+/* This process has read LD_LIBRARY_PATH already, but a library that is loaded is found by name. */
+static void use_standin(void)
+{
+    setenv("LD_LIBRARY_PATH", STANDIN_FOLDER, 1);
+    unsetenv("CUDA_VISIBLE_DEVICES");
+    REQUIRE(dlopen(STANDIN_FOLDER "/libcuda.so.1", RTLD_NOW), "%s", dlerror());
+}
+
 oph_connection *gpu_start(void)
 {
-    test_gpu_choose();
+    if (!getenv("OPHOST_TEST_GPU"))
+        use_standin();
     host = test_connect_private(".");
     for (enum op op = 0; op < N_OPS; op++)
         ops[op] = test_bind(host, op_names[op]);

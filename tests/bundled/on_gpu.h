@@ -16,7 +16,7 @@ struct trial {
     const char *device;
 };
 
-/* Starts a daemon on the driver under test. */
+/* Starts a daemon, on the real driver if $OPHOST_TEST_GPU is set and else on the stand-in. */
 oph_connection *gpu_start(void);
 oph_op *gpu_op(enum op op);
 

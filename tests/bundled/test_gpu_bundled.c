@@ -3,7 +3,6 @@
 #include "on_gpu.h"
 
 #include "support/daemon.h"
-#include "support/gpu.h"
 
 #include <float.h>
 #include <math.h>

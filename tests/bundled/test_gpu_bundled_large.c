@@ -2,7 +2,6 @@
 #include "on_gpu.h"
 
 #include "support/daemon.h"
-#include "support/gpu.h"
 
 static oph_connection *host;
 static oph_error err;
