@@ -9,8 +9,6 @@
 #include <pthread.h>
 
 #define N_DTYPES 4
-#define EACH_OP(op) for (enum op op = SOFTMAX; op <= BIAS_GELU; op++)
-#define EACH_ROW_OP(op) for (enum op op = SOFTMAX; op <= RMS_NORM; op++)
 
 static oph_dtype dtype;
 static int64_t pack, most_singles, most_packed, least_part; /* in elements */
@@ -34,8 +32,7 @@ TEST_EACH(rows_that_a_warp_or_less_holds_match, N_DTYPES)
     static const int64_t widths[] = {1,  2,  3,  4,   5,   8,   9,   16,  17,
                                      24, 33, 64, 100, 128, 255, 256, 384, 511};
     start(_i);
-    EACH_OP(op)
-    {
+    for (enum op op = SOFTMAX; op <= BIAS_GELU; op++) {
         for (size_t i = 0; i < COUNT(widths); i++) {
             /* More than one block, and the last not full. */
             struct trial trial = trial_new(op, dtype, widths[i] < 100 ? 131 : 19, widths[i], 1);
@@ -49,8 +46,7 @@ TEST_EACH(rows_that_a_warp_or_less_holds_match, N_DTYPES)
 TEST_EACH(rows_that_a_block_holds_match, N_DTYPES)
 {
     start(_i);
-    EACH_OP(op)
-    {
+    for (enum op op = SOFTMAX; op <= BIAS_GELU; op++) {
         check_shape(op, 3, 129 * pack, 1);
         check_shape(op, 3, 1031, 1);
         check_shape(op, 1, most_singles - 1, 1);
@@ -61,8 +57,7 @@ TEST_EACH(rows_that_a_block_holds_match, N_DTYPES)
 TEST_EACH(longer_rows_match_whole_and_in_parts, N_DTYPES)
 {
     start(_i);
-    EACH_ROW_OP(op)
-    {
+    for (enum op op = SOFTMAX; op <= RMS_NORM; op++) {
         check_shape(op, 2, most_singles + 1, 1);
         check_shape(op, 1, most_packed + pack, 1);
         check_shape(op, 2, 2 * least_part + 3, 1);
@@ -84,8 +79,7 @@ TEST_EACH(every_axis_matches, N_DTYPES)
 TEST_EACH(each_tensor_need_be_aligned_only_to_its_element, N_DTYPES)
 {
     start(_i);
-    EACH_OP(op)
-    {
+    for (enum op op = SOFTMAX; op <= BIAS_GELU; op++) {
         for (int tensor = 0; tensor < 4; tensor++) {
             struct trial trial = trial_new(op, dtype, 3, 64, 1);
             trial.skewed = 1U << tensor;
@@ -100,11 +94,9 @@ TEST_EACH(each_tensor_need_be_aligned_only_to_its_element, N_DTYPES)
 TEST(empty_tensors_are_taken)
 {
     start(0);
-    EACH_OP(op)
-    {
+    for (enum op op = SOFTMAX; op <= BIAS_GELU; op++)
         for (int empty = 1; empty < (op == BIAS_GELU ? 4 : 8); empty++)
             check_shape(op, empty & 1 ? 0 : 2, empty & 2 ? 0 : 3, !(empty & 4));
-    }
 }
 
 static void fill(struct trial *trial, int64_t line, int64_t begin, int64_t end, double value)
@@ -139,10 +131,8 @@ TEST_EACH(nan_and_infinity_go_where_they_do_on_the_cpu, N_DTYPES)
     static const int64_t widths[] = {1, 5, 32, 83, 1032};
     start(_i);
     for (size_t i = 0; i < COUNT(widths); i++) {
-        EACH_OP(op)
-        {
+        for (enum op op = SOFTMAX; op <= BIAS_GELU; op++)
             check_special_lines(op, 8, widths[i], 1);
-        }
         check_special_lines(SOFTMAX, 2, widths[i], 4);
     }
 }
@@ -150,10 +140,8 @@ TEST_EACH(nan_and_infinity_go_where_they_do_on_the_cpu, N_DTYPES)
 TEST_EACH(nan_and_infinity_cross_the_parts_of_a_row, 2)
 {
     start(_i * 3);
-    EACH_ROW_OP(op)
-    {
+    for (enum op op = SOFTMAX; op <= RMS_NORM; op++)
         check_special_lines(op, 4, 2 * least_part, 1);
-    }
     check_special_lines(SOFTMAX, 1, most_singles + 1, 2);
 }
 
@@ -180,11 +168,9 @@ TEST_EACH(large_means_and_squares_that_no_float_holds_match, N_DTYPES)
 {
     static const int64_t widths[] = {7, 37, 64, 1032};
     start(_i);
-    EACH_ROW_OP(op)
-    {
+    for (enum op op = SOFTMAX; op <= RMS_NORM; op++)
         for (size_t i = 0; i < COUNT(ranges) * COUNT(widths); i++)
             check_ranges(op, 3, widths[i % COUNT(widths)], i / COUNT(widths));
-    }
 }
 
 TEST_EACH(long_rows_keep_their_precision, 3)
@@ -223,8 +209,7 @@ TEST(host_tensors_pass_the_cpus_own_cases)
 
 static void *check_every_op(void *device)
 {
-    EACH_OP(op)
-    {
+    for (enum op op = SOFTMAX; op <= BIAS_GELU; op++) {
         struct trial trial = trial_new(op, dtype, 5, 96, 1);
         trial.device = device;
         trial_check(trial);
