@@ -4,6 +4,7 @@ ops:
   softmax:
     doc: Turns each row into probabilities, along any axis, as ONNX's Softmax does.
     function: oph_softmax
+    devices: {cpu: {}, cuda: {function: oph_softmax_cuda}}
     reentrant: true
     types: &floats
       T: [float32, float16, bfloat16, float64]
@@ -17,6 +18,7 @@ ops:
   layer_norm:
     doc: Gives the dimensions from axis on mean 0 and variance 1, then scales and shifts them.
     function: oph_layer_norm
+    devices: {cpu: {}, cuda: {function: oph_layer_norm_cuda}}
     reentrant: true
     types: *floats
     inputs:
@@ -34,6 +36,7 @@ ops:
   rms_norm:
     doc: Divides the dimensions from axis on by their root mean square, then scales them.
     function: oph_rms_norm
+    devices: {cpu: {}, cuda: {function: oph_rms_norm_cuda}}
     reentrant: true
     types: *floats
     inputs:
@@ -48,6 +51,7 @@ ops:
   bias_gelu:
     doc: Adds a bias to each row and applies GELU in its erf form.
     function: oph_bias_gelu
+    devices: {cpu: {}, cuda: {function: oph_bias_gelu_cuda}}
     reentrant: true
     types: *floats
     inputs:
