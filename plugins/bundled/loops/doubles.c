@@ -66,10 +66,10 @@ static void softmax_columns(const void *from, void *to, int64_t length, int64_t 
                             int64_t columns)
 {
     const double *x = from;
-    double *y = to, tops[OPH_TILE], sums[OPH_TILE];
+    double *y = to, tops[OPH_TILE], sums[OPH_TILE], excess[OPH_TILE];
     for (int64_t i = 0; i < columns; i++) {
         tops[i] = -INFINITY;
-        sums[i] = 0;
+        sums[i] = excess[i] = 0;
     }
     for (int64_t row = 0; row < length * stride; row += stride) {
 #pragma omp simd
@@ -81,7 +81,10 @@ static void softmax_columns(const void *from, void *to, int64_t length, int64_t 
         for (int64_t i = 0; i < columns; i++) {
             double value = exp_nonpositive(x[row + i] - tops[i]);
             y[row + i] = value;
-            sums[i] += value;
+            /* Kahan's sum, since a column has no lanes to spread its rounding errors over. */
+            double term = value - excess[i], next = sums[i] + term;
+            excess[i] = (next - sums[i]) - term;
+            sums[i] = next;
         }
     }
     for (int64_t row = 0; row < length * stride; row += stride) {
