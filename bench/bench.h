@@ -14,6 +14,7 @@ void bench_contention(void);
 void bench_start(void);
 void bench_recovery(void);
 void bench_sandbox(void);
+void bench_opencl(void);
 
 #define MUST(call) INSIST((call) == OPH_OK, "%s: %s", #call, err.message)
 

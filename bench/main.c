@@ -9,7 +9,7 @@ static const struct {
 } parts[] = {{"calls", bench_back_to_back},    {"model", bench_model},
              {"signatures", bench_signatures}, {"contention", bench_contention},
              {"start", bench_start},           {"recovery", bench_recovery},
-             {"sandbox", bench_sandbox}};
+             {"sandbox", bench_sandbox},       {"opencl", bench_opencl}};
 
 static int remove_entry(const char *path, __attribute__((unused)) const struct stat *about,
                         __attribute__((unused)) int kind, __attribute__((unused)) struct FTW *walk)
@@ -23,8 +23,9 @@ static size_t find_part(const char *name)
     size_t i = 0;
     while (i < OPH_COUNT(parts) && !oph_streq(parts[i].name, name))
         i++;
-    INSIST(i < OPH_COUNT(parts),
-           "usage: ophost-bench [calls|model|signatures|contention|start|recovery|sandbox]...");
+    INSIST(
+        i < OPH_COUNT(parts),
+        "usage: ophost-bench [calls|model|signatures|contention|start|recovery|sandbox|opencl]...");
     return i;
 }
 
