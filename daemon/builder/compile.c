@@ -282,8 +282,9 @@ static oph_status find_symbol(struct compilation *run, oph_error *err)
     if (count || recipe->may_be_linked)
         return OPH_OK;
     return oph_yaml_fail(recipe->op->place, err,
-                         "no source defines the function \"%s\", other than as static or hidden",
-                         recipe->function);
+                         "no source defines the function \"%s\", other than as static or hidden%s",
+                         recipe->function,
+                         recipe->op->kind == OPH_DEVICE_CPU ? "" : "; a kernel needs \"grid\"");
 }
 
 static oph_status compile_glue(struct compilation *run, bool has_program, oph_error *err)
@@ -324,10 +325,11 @@ static oph_status compile_for_device(struct compilation *run, struct oph_words s
         is_cuda && oph_recipe_has_host_code(recipe) && !(op->launch.grid && run->objects.count);
     const enum declaration how[OPH_MAX_PROTOTYPES] = {DECLARE_EXACTLY};
     for (size_t i = 0; needs_objects && i < sources.count; i++)
-        OPH_TRY(oph_device_code_object(run->workshop, recipe, sources.items[i],
-                                       prologue(run, OPH_LANGUAGE_CXX, how),
-                                       add_object(run, sources.items[i]), err)
-                    ?: note_inputs(run, err));
+        if (!oph_device_code_is_ptx(sources.items[i]))
+            OPH_TRY(oph_device_code_object(run->workshop, recipe, sources.items[i],
+                                           prologue(run, OPH_LANGUAGE_CXX, how),
+                                           add_object(run, sources.items[i]), err)
+                        ?: note_inputs(run, err));
     return compile_glue(run, has_program, err);
 }
 

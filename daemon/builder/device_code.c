@@ -10,6 +10,10 @@
 
 #include <errno.h>
 
+/* What nvcc is given in a source's place. */
+#define CUDA_UNIT "oph-unit.cu"
+#define PTX_UNIT "oph-unit.ptx"
+
 /* So that DTYPE_X means in OpenCL what it does in C, as far as the language has the type. */
 static const char opencl_types[] =
     "typedef char int8_t; typedef short int16_t; typedef int int32_t; typedef long int64_t;\n"
@@ -66,8 +70,15 @@ static void add_links(struct oph_words *arguments, const struct oph_recipe *reci
         oph_words_add(arguments, oph_pool_format("-I%s", link_name(i)));
 }
 
+static const char *unit_of(const char *source)
+{
+    return oph_device_code_is_ptx(source) ? PTX_UNIT : CUDA_UNIT;
+}
+
+/* `source` is the one that nvcc's unit stands for, or NULL. */
 static oph_status run(const struct oph_workshop *workshop, const struct oph_recipe *recipe,
-                      struct oph_words arguments, const char *heading, oph_error *err)
+                      struct oph_words arguments, const char *source, const char *heading,
+                      oph_error *err)
 {
     const struct oph_cache *cache = workshop->cache;
     struct oph_command command = {arguments, .folder = cache->scratch, .scratch = cache->scratch,
@@ -76,24 +87,36 @@ static oph_status run(const struct oph_workshop *workshop, const struct oph_reci
     OPH_TRY(oph_command_run(&command, cache->limits, &outcome, err));
     if (outcome.succeeded)
         return OPH_OK;
-    const char *output = outcome.output;
+    const char *output =
+        source ? oph_text_replace(outcome.output, unit_of(source), source) : outcome.output;
     for (size_t i = 0; i < recipe->header_folders.count; i++)
         output = oph_text_replace(output, oph_pool_format("%s/", link_name(i)),
                                   oph_pool_format("%s/", recipe->header_folders.items[i]));
     return oph_diagnostics_report(workshop, heading, output, err);
 }
 
+/* PTX has no includes, and nvcc writes no list of them. */
+static oph_status copy_ptx(const struct oph_workshop *workshop, const char *source, oph_error *err)
+{
+    struct oph_bytes text, none = {"", 0};
+    OPH_TRY(oph_disk_read(source, OPH_MAX_VERSION_BYTES, &text, err));
+    OPH_TRY(oph_disk_write(in_scratch(workshop, PTX_UNIT), OPH_ONE_PIECE(text), err));
+    return oph_disk_write(in_scratch(workshop, "inputs.d"), OPH_ONE_PIECE(none), err);
+}
+
 static oph_status run_nvcc(const struct oph_workshop *workshop, const struct oph_recipe *recipe,
                            const char *source, const char *prologue, const char *stage,
                            const char *output, oph_error *err)
 {
-    OPH_TRY(
-        write_unit(workshop, recipe, "unit.cu", prologue, &(struct oph_words){&source, 1}, err));
+    const char *unit = unit_of(source);
+    OPH_TRY(oph_device_code_is_ptx(source) ? copy_ptx(workshop, source, err)
+                                           : write_unit(workshop, recipe, unit, prologue,
+                                                        &(struct oph_words){&source, 1}, err));
     struct oph_words arguments = {0};
     oph_words_extend(&arguments, &recipe->compile[OPH_LANGUAGE_CUDA]);
     add_links(&arguments, recipe);
-    OPH_WORDS_ADD(&arguments, "-MD", "-MP", "-MF", "inputs.d", stage, "unit.cu", "-o", "unit.out");
-    OPH_TRY(run(workshop, recipe, arguments, "nvcc failed", err));
+    OPH_WORDS_ADD(&arguments, "-MD", "-MP", "-MF", "inputs.d", stage, unit, "-o", "unit.out");
+    OPH_TRY(run(workshop, recipe, arguments, source, "nvcc failed", err));
     return rename(in_scratch(workshop, "unit.out"), output) == 0
                ? OPH_OK
                : oph_error_errno(err, OPH_BUILD_ERROR, "nvcc left no output");
@@ -110,7 +133,7 @@ static oph_status no_kernel(const struct oph_recipe *recipe, const char *advice,
 {
     return oph_yaml_fail(
         oph_yaml_get(recipe->op->call, "grid"), err, "no %s source defines the kernel \"%s\"%s",
-        recipe->op->kind == OPH_DEVICE_CUDA ? ".cu" : ".cl", recipe->function, advice);
+        recipe->op->kind == OPH_DEVICE_CUDA ? ".cu or .ptx" : ".cl", recipe->function, advice);
 }
 
 /* A module is one source, so it is the first that has the kernel. */
@@ -123,6 +146,11 @@ static oph_status make_fatbin(const struct oph_workshop *workshop, const struct 
         struct oph_bytes fatbin;
         OPH_TRY(run_nvcc(workshop, recipe, sources->items[i], "", "-fatbin", program, err));
         OPH_TRY(oph_disk_read(program, OPH_MAX_VERSION_BYTES, &fatbin, err));
+        if (!memmem(fatbin.data, fatbin.size, ".target", strlen(".target")))
+            return oph_yaml_fail(
+                oph_yaml_get(recipe->op->call, "grid"), err,
+                "\"cuda_flags\" leave no plain PTX to read the kernel's parameters "
+                "from; keep a compute_* code, as -arch=sm_90 does, and do not compress");
         struct oph_parameters parameters = {0};
         OPH_TRY_AT(recipe->op->place,
                    oph_parameters_of_ptx(fatbin, recipe->function, out_symbol, &parameters, err));
@@ -147,7 +175,7 @@ static oph_status make_binary(const struct oph_workshop *workshop, const struct 
     if (recipe->op->launch.grid)
         oph_words_add(&arguments, *out_symbol = recipe->function);
     unlink(listing);
-    OPH_TRY(run(workshop, recipe, arguments, "OpenCL's compiler failed", err));
+    OPH_TRY(run(workshop, recipe, arguments, NULL, "OpenCL's compiler failed", err));
     struct oph_bytes lines;
     if (!recipe->op->launch.grid)
         return OPH_OK;

@@ -1,4 +1,4 @@
-/* Compiles .cu and .cl sources.
+/* Compiles .cu, .ptx and .cl sources.
  *
  * nvcc hands its arguments to a shell, and OpenCL splits its options at spaces. So macros and the
  * sources' names go into a file that includes them, and folders of headers are reached by links. */
@@ -10,6 +10,12 @@
 /* Makes the links. Comes before the other two. */
 OPH_MUST_CHECK oph_status oph_device_code_begin(const struct oph_workshop *workshop,
                                                 const struct oph_recipe *recipe, oph_error *err);
+
+/* PTX holds only kernels, so it gives no object. */
+static inline bool oph_device_code_is_ptx(const char *source)
+{
+    return oph_text_ends_with(source, ".ptx");
+}
 
 /* A .cu source as an object, with the prologue before it. Writes inputs.d. */
 OPH_MUST_CHECK oph_status oph_device_code_object(const struct oph_workshop *workshop,

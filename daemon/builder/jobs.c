@@ -11,6 +11,7 @@
 #include "names.h"
 #include "prebuild.h"
 #include "readable.h"
+#include "recipe.h"
 #include "store.h"
 #include "target.h"
 #include "unpack.h"
@@ -193,10 +194,8 @@ static oph_status put_build(struct oph_writer *reply, struct oph_workshop *works
             continue;
         struct oph_build build;
         const struct oph_manifest_op *form = oph_manifest_form(op, oph_device_kind(variant.device));
-        const char *target;
-        bool is_absent =
-            form->kind != OPH_DEVICE_CPU && oph_manifest_compiles(manifest, form) &&
-            oph_drivers_target(workshop->cache, variant.device, &target, err) != OPH_OK;
+        bool is_absent = form->kind != OPH_DEVICE_CPU && oph_manifest_compiles(manifest, form) &&
+                         oph_recipe_check_machine(workshop, form, variant.device, err) != OPH_OK;
         if (!is_absent)
             OPH_TRY(oph_build_variant(workshop, form, &variant, &build, err));
         oph_put_map(reply, NULL);

@@ -10,8 +10,10 @@ enum oph_language oph_language_of(const char *path)
     const char *suffix = strrchr(path, '.');
     if (oph_streq(suffix, ".c"))
         return OPH_LANGUAGE_C;
-    if (oph_text_is_among(suffix, ".cu .cl"))
-        return suffix[2] == 'u' ? OPH_LANGUAGE_CUDA : OPH_LANGUAGE_OPENCL;
+    if (oph_text_is_among(suffix, ".cu .ptx"))
+        return OPH_LANGUAGE_CUDA;
+    if (oph_streq(suffix, ".cl"))
+        return OPH_LANGUAGE_OPENCL;
     return oph_text_is_among(suffix, ".cc .cpp .cxx") ? OPH_LANGUAGE_CXX : OPH_LANGUAGE_COUNT;
 }
 
@@ -28,7 +30,7 @@ oph_status oph_manifest_read_sources(const struct oph_yaml *map, const struct op
         if (oph_language_of(source->text) == OPH_LANGUAGE_COUNT)
             return oph_yaml_fail(
                 source, err,
-                "the source \"%s\" does not end in .c, .cc, .cpp, .cxx, .cu or .cl "
+                "the source \"%s\" does not end in .c, .cc, .cpp, .cxx, .cu, .ptx or .cl "
                 "(headers are found without being listed)",
                 source->text);
     }

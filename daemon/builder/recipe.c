@@ -165,6 +165,9 @@ static struct oph_hash hash_recipe(const struct oph_recipe *recipe,
         if (recipe->compile[language].count)
             oph_hasher_add_text(&hasher, toolchain->compilers[language].identity ?: "");
     }
+    static const char *const for_nvcc[] = {"NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS", "NVCC_CCBIN"};
+    for (size_t i = 0; recipe->compile[OPH_LANGUAGE_CUDA].count && i < OPH_COUNT(for_nvcc); i++)
+        oph_hasher_add_text(&hasher, getenv(for_nvcc[i]) ?: "");
     if (recipe->target) {
         oph_hasher_add_text(&hasher, recipe->target);
         oph_hasher_add_words(&hasher, &recipe->definitions);
@@ -220,18 +223,36 @@ static void name_functions(struct oph_recipe *recipe, const struct oph_manifest 
             recipe->prototypes[recipe->n_prototypes++] = oph_prototype_of_hook(op, hook);
 }
 
+static struct oph_recipe begin_recipe(const struct oph_workshop *workshop,
+                                      const struct oph_manifest_op *op, oph_device device)
+{
+    struct oph_recipe recipe = {.op = op, .device = device};
+    add_sources(&recipe, workshop->cache, workshop->snapshot->manifest.sources);
+    add_sources(&recipe, workshop->cache, op->sources);
+    return recipe;
+}
+
+oph_status oph_recipe_check_machine(struct oph_workshop *workshop, const struct oph_manifest_op *op,
+                                    oph_device device, oph_error *err)
+{
+    struct oph_recipe recipe = begin_recipe(workshop, op, device);
+    OPH_TRY(oph_drivers_target(workshop->cache, device, &recipe.target, err));
+    return uses(&recipe, &workshop->snapshot->manifest, OPH_LANGUAGE_CUDA)
+               ? oph_toolchain_need_nvcc(&workshop->toolchain, err)
+               : OPH_OK;
+}
+
 oph_status oph_recipe_make(struct oph_workshop *workshop, const struct oph_manifest_op *op,
                            const struct oph_variant *variant, struct oph_recipe *out_recipe,
                            oph_error *err)
 {
     const struct oph_manifest *manifest = &workshop->snapshot->manifest;
-    *out_recipe = (struct oph_recipe){.op = op, .device = variant->device};
+    *out_recipe = begin_recipe(workshop, op, variant->device);
     if (op->kind != OPH_DEVICE_CPU)
-        OPH_TRY(oph_drivers_target(workshop->cache, variant->device, &out_recipe->target, err));
+        OPH_TRY(oph_recipe_find_target(out_recipe, workshop,
+                                       uses(out_recipe, manifest, OPH_LANGUAGE_CUDA), err));
     if (op->kind == OPH_DEVICE_CUDA)
         OPH_TRY(oph_toolchain_find_cuda(&workshop->toolchain, err));
-    add_sources(out_recipe, workshop->cache, manifest->sources);
-    add_sources(out_recipe, workshop->cache, op->sources);
     OPH_TRY(choose_flags(out_recipe, workshop, err));
     name_functions(out_recipe, manifest, variant->combination);
     for (enum oph_language language = 0; language < OPH_LANGUAGE_COUNT; language++) {

@@ -25,7 +25,7 @@ struct oph_recipe {
 
     /* Not for the CPU. */
     oph_device device;
-    const char *target;
+    const char *target; /* "" where the build does not depend on the device that is present */
     struct oph_words definitions; /* lines of macros */
     struct oph_words header_folders, forced_headers;
 };
@@ -41,11 +41,20 @@ OPH_MUST_CHECK oph_status oph_recipe_make(struct oph_workshop *workshop,
                                           const struct oph_variant *variant,
                                           struct oph_recipe *out_recipe, oph_error *err);
 
+/* OPH_UNAVAILABLE where this machine lacks the device, or the nvcc that the op needs for it. That
+ * is no fault of the plugin's, whose other forms can still serve. */
+OPH_MUST_CHECK oph_status oph_recipe_check_machine(struct oph_workshop *workshop,
+                                                   const struct oph_manifest_op *op,
+                                                   oph_device device, oph_error *err);
+
 /* ---- The parts of oph_recipe_make ---- */
 
 /* Each flag is followed by its path. */
 void oph_recipe_add_header_paths(struct oph_words *flags, const struct oph_workshop *workshop,
                                  const struct oph_flags *given);
+OPH_MUST_CHECK oph_status oph_recipe_find_target(struct oph_recipe *recipe,
+                                                 const struct oph_workshop *workshop,
+                                                 bool uses_nvcc, oph_error *err);
 void oph_recipe_plan_device(struct oph_recipe *recipe, const struct oph_workshop *workshop,
                             const struct oph_variant *variant, enum oph_language language);
 void oph_recipe_link_device(struct oph_recipe *recipe, const struct oph_toolchain *toolchain);

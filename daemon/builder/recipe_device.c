@@ -1,4 +1,5 @@
 /* The part of a recipe that only CUDA and OpenCL have. */
+#include "drivers.h"
 #include "macros.h"
 #include "recipe.h"
 
@@ -30,6 +31,34 @@ static void add_headers(struct oph_recipe *recipe, const struct oph_workshop *wo
         oph_words_add(&recipe->header_folders, workshop->cache->home);
 }
 
+static bool names_architectures(const struct oph_manifest *manifest)
+{
+    for (size_t i = 0; i < manifest->cuda_flags.count; i++) {
+        const char *flag = manifest->cuda_flags.items[i];
+        if (oph_text_is_among(oph_pool_copy(flag, strcspn(flag, "= ")),
+                              "-arch --gpu-architecture -gencode --generate-code"))
+            return true;
+    }
+    return false;
+}
+
+oph_status oph_recipe_find_target(struct oph_recipe *recipe, const struct oph_workshop *workshop,
+                                  bool uses_nvcc, oph_error *err)
+{
+    bool is_cuda = recipe->op->kind == OPH_DEVICE_CUDA;
+    /* So that a plugin can be built ahead on a machine with no GPU. */
+    if (is_cuda && (!uses_nvcc || names_architectures(&workshop->snapshot->manifest))) {
+        recipe->target = "";
+        return OPH_OK;
+    }
+    oph_status status = oph_drivers_target(workshop->cache, recipe->device, &recipe->target, err);
+    if (status == OPH_OK || !is_cuda)
+        return status;
+    return oph_error_prefix(err, OPH_BUILD_ERROR,
+                            "with no GPU to ask, \"cuda_flags\" must name an architecture, such as "
+                            "-arch=sm_80: ");
+}
+
 static struct oph_words nvcc_command(const struct oph_recipe *recipe,
                                      const struct oph_workshop *workshop)
 {
@@ -37,8 +66,10 @@ static struct oph_words nvcc_command(const struct oph_recipe *recipe,
     struct oph_words command = {0};
     oph_words_extend(&command, &toolchain->compilers[OPH_LANGUAGE_CUDA].command);
     /* The PTX stays plain, since the kernel's parameters are read from it. */
-    OPH_WORDS_ADD(&command, "-O3", oph_pool_format("-arch=%s", recipe->target), "--no-compress",
-                  "-Xcompiler", "-fPIC", "-I", toolchain->include_folder);
+    OPH_WORDS_ADD(&command, "-O3", "--no-compress", "-Xcompiler", "-fPIC", "-I",
+                  toolchain->include_folder);
+    if (*recipe->target)
+        oph_words_add(&command, oph_pool_format("-arch=%s", recipe->target));
     for (size_t i = 0; i < toolchain->package_compile_flags.count; i++)
         if (oph_text_after(toolchain->package_compile_flags.items[i], "-I/"))
             oph_words_add(&command, toolchain->package_compile_flags.items[i]);

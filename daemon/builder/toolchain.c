@@ -65,6 +65,19 @@ oph_status oph_toolchain_find_cuda(struct oph_toolchain *toolchain, oph_error *e
     return OPH_OK;
 }
 
+oph_status oph_toolchain_need_nvcc(struct oph_toolchain *toolchain, oph_error *err)
+{
+    OPH_TRY(oph_toolchain_find_cuda(toolchain, err));
+    const char *program = toolchain->compilers[OPH_LANGUAGE_CUDA].command.items[0];
+    if (program[0] == '/' && access(program, X_OK) == 0)
+        return OPH_OK;
+    return oph_error_set(
+        err, OPH_UNAVAILABLE,
+        "the op's CUDA code needs nvcc, and there is no \"%s\" (install it, or set "
+        "$NVCC, or load what \"ophost build\" makes)",
+        program);
+}
+
 static oph_status find_compiler(struct oph_toolchain *toolchain, enum oph_language language,
                                 const struct oph_limits *limits, oph_error *err)
 {

@@ -28,6 +28,8 @@ OPH_MUST_CHECK oph_status oph_toolchain_prepare(struct oph_toolchain *toolchain,
 
 /* Looks for CUDA's toolkit, which C sources may want too. */
 OPH_MUST_CHECK oph_status oph_toolchain_find_cuda(struct oph_toolchain *toolchain, oph_error *err);
+/* The same, and OPH_UNAVAILABLE where there is no nvcc. */
+OPH_MUST_CHECK oph_status oph_toolchain_need_nvcc(struct oph_toolchain *toolchain, oph_error *err);
 
 /* These two need a language that has been prepared. */
 OPH_MUST_CHECK oph_status oph_toolchain_find_keys(struct oph_toolchain *toolchain,
