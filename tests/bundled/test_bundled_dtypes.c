@@ -103,6 +103,63 @@ TEST_EACH(large_tensors_are_split_and_keep_their_precision, 2 * N_DTYPES - 1)
         check_large_tensors(run);
 }
 
+/* Each term but the first is under half of the sum's last bit, so a plain sum would drop them all.
+ * Other columns hold what must not leak from one to the next through the compensation. */
+TEST_EACH(a_long_float64_column_loses_no_small_terms, N_PATHS)
+{
+    enum {
+        LENGTH = 100003,
+        COLUMNS = 19,
+        WITH_NAN = 1,
+        WITH_ZEROS = 2
+    };
+    if (!choose(_i))
+        return;
+    const int64_t shape[] = {LENGTH, COLUMNS};
+    oph_tensor x = guarded_tensor(OPH_FLOAT64, 2, shape), y = guarded_tensor(OPH_FLOAT64, 2, shape);
+    double(*in)[COLUMNS] = x.data, (*out)[COLUMNS] = y.data;
+    for (int row = 0; row < LENGTH; row++)
+        for (int i = 0; i < COLUMNS; i++)
+            in[row][i] = !row ? 0 : i == WITH_ZEROS ? -INFINITY : -37 - i / 32.0;
+    in[LENGTH / 2][WITH_NAN] = NAN;
+    ck_assert_int_eq(
+        call_op(&(struct call){.op = SOFTMAX, .inputs = {&x}, .n_inputs = 1, .output = &y}), 0);
+    for (int i = 0; i < COLUMNS; i++) {
+        double term = exp(in[1][i]), sum = 1 + (LENGTH - 1) * term;
+        REQUIRE(i == WITH_NAN ? isnan(out[0][i]) && isnan(out[LENGTH - 1][i])
+                              : fabs(out[0][i] * sum - 1) < 1e-15 &&
+                                    fabs(out[LENGTH - 1][i] * sum - term) <= 1e-14 * term,
+                "%s: column %d starts with %.17g, not %.17g", chosen->name, i, out[0][i], 1 / sum);
+    }
+    guarded_tensor_free(&x);
+    guarded_tensor_free(&y);
+}
+
+/* The terms repeat, so the roundings of one running sum would all lean the same way. */
+TEST_EACH(a_long_float64_row_keeps_its_precision, N_PATHS)
+{
+    const int64_t width = 500001, shape[] = {1, width};
+    if (!choose(_i))
+        return;
+    oph_tensor x = guarded_tensor(OPH_FLOAT64, 2, shape), y = guarded_tensor(OPH_FLOAT64, 2, shape);
+    oph_tensor scale = guarded_tensor(OPH_FLOAT64, 1, &width);
+    for (int64_t i = 0; i < width; i++) {
+        ((double *)x.data)[i] = i % 3 ? -0.1 : 0.2;
+        ((double *)scale.data)[i] = 1;
+    }
+    for (enum op op = SOFTMAX; op <= RMS_NORM; op++) {
+        ck_assert_int_eq(
+            call_op(&(struct call){.op = op, .inputs = {&x, &scale}, .output = &y, .axis = -1}), 0);
+        double got = *(double *)y.data;
+        double expected = op == SOFTMAX ? 3 / (1 + 2 * exp(-0.3)) / (double)width : M_SQRT2;
+        REQUIRE(fabs(got / expected - 1) < 1e-14, "%s: %s gave %.17g, not %.17g", chosen->name,
+                op_names[op], got, expected);
+    }
+    guarded_tensor_free(&x);
+    guarded_tensor_free(&y);
+    guarded_tensor_free(&scale);
+}
+
 TEST_EACH(vectors_convert_every_16_bit_float_and_round_as_op_h_does, 2 * N_PATHS)
 {
     if (!prepare(_i, false))

@@ -7,6 +7,8 @@
 #pragma clang diagnostic ignored "-Wpass-failed" /* sanitizers keep loops scalar */
 #endif
 
+#define STRETCH 1024
+
 /* e^x for x <= 0, to the last two bits. Below 2^-1022 it may give zero. */
 OPH_INLINE double exp_nonpositive(double x)
 {
@@ -44,19 +46,41 @@ OPH_INLINE void each_row(const struct oph_row_job *job, int64_t begin, int64_t e
                           job->width, job->epsilon});
 }
 
-static void softmax_row(struct row row)
+/* A long row is summed in stretches, and those with more bits, so that its error does not grow with
+ * its width. Kahan's sum would turn an infinity into NaN. */
+OPH_INLINE double sum_of(struct row row, double shift, double rest,
+                         double (*part)(struct row row, double shift, double rest))
 {
-    double top = -INFINITY, sum = 0;
-#pragma omp simd reduction(max : top)
-    for (int64_t i = 0; i < row.width; i++)
-        top = row.x[i] > top ? row.x[i] : top;
+    if (row.width <= STRETCH)
+        return part(row, shift, rest);
+    long double sum = 0;
+    for (int64_t at = 0; at < row.width; at += STRETCH)
+        sum += part((struct row){.x = row.x + at,
+                                 .y = row.y + at,
+                                 .width = oph_smaller(STRETCH, row.width - at)},
+                    shift, rest);
+    return (double)sum;
+}
+
+OPH_INLINE double exponentials_from(struct row row, double top, __attribute__((unused)) double rest)
+{
+    double sum = 0;
 #pragma omp simd reduction(+ : sum)
     for (int64_t i = 0; i < row.width; i++) {
         double value = exp_nonpositive(row.x[i] - top);
         row.y[i] = value;
         sum += value;
     }
-    double factor = 1 / sum;
+    return sum;
+}
+
+static void softmax_row(struct row row)
+{
+    double top = -INFINITY;
+#pragma omp simd reduction(max : top)
+    for (int64_t i = 0; i < row.width; i++)
+        top = row.x[i] > top ? row.x[i] : top;
+    double factor = 1 / sum_of(row, top, 0, exponentials_from);
 #pragma omp simd
     for (int64_t i = 0; i < row.width; i++)
         row.y[i] *= factor;
@@ -81,7 +105,7 @@ static void softmax_columns(const void *from, void *to, int64_t length, int64_t 
         for (int64_t i = 0; i < columns; i++) {
             double value = exp_nonpositive(x[row + i] - tops[i]);
             y[row + i] = value;
-            /* Kahan's sum, since a column has no lanes to spread its rounding errors over. */
+            /* Kahan's sum, so that the error does not grow with the column's length. */
             double term = value - excess[i], next = sums[i] + term;
             excess[i] = (next - sums[i]) - term;
             sums[i] = next;
@@ -94,7 +118,7 @@ static void softmax_columns(const void *from, void *to, int64_t length, int64_t 
     }
 }
 
-OPH_INLINE double sum_from(struct row row, double shift)
+OPH_INLINE double sum_from(struct row row, double shift, __attribute__((unused)) double rest)
 {
     double sum = 0;
 #pragma omp simd reduction(+ : sum)
@@ -117,7 +141,8 @@ OPH_INLINE double squares_from(struct row row, double shift, double rest)
 /* The mean is shift + rest, which together hold more bits than one double. */
 OPH_INLINE void normalize(struct row row, double shift, double rest)
 {
-    double factor = 1 / sqrt(squares_from(row, shift, rest) / (double)row.width + row.epsilon);
+    double factor =
+        1 / sqrt(sum_of(row, shift, rest, squares_from) / (double)row.width + row.epsilon);
 #pragma omp simd
     for (int64_t i = 0; i < row.width; i++)
         row.y[i] = ((row.x[i] - shift) - rest) * factor * row.scale[i];
@@ -125,8 +150,8 @@ OPH_INLINE void normalize(struct row row, double shift, double rest)
 
 static void layer_norm_row(struct row row)
 {
-    double shift = sum_from(row, 0) / (double)row.width;
-    normalize(row, shift, sum_from(row, shift) / (double)row.width);
+    double shift = sum_of(row, 0, 0, sum_from) / (double)row.width;
+    normalize(row, shift, sum_of(row, shift, 0, sum_from) / (double)row.width);
     if (!row.bias)
         return;
 #pragma omp simd
@@ -149,7 +174,7 @@ static void bias_gelu_row(struct row row)
 
 static void unit_length_row(struct row row)
 {
-    double length = sqrt(squares_from(row, 0, 0));
+    double length = sqrt(sum_of(row, 0, 0, squares_from));
     length = length < row.epsilon ? row.epsilon : length;
 #pragma omp simd
     for (int64_t i = 0; i < row.width; i++)
