@@ -46,8 +46,10 @@ lint-python: wheel $(VENV)/installed/tests/python
 	clang-format --dry-run -Werror client/python/native/*.[ch] bench/python/*.c tests/python/*/*.c
 	clang-tidy --quiet -p $(BUILD)/wheel client/python/native/*.c
 
-test-python: nvcc lint-python install-python deb
-	OPHOST_TEST_DIST=$(abspath $(DIST)) OPHOST_TEST_BUILD=$(abspath $(BUILD))/deb \
+test-python: nvcc lint-python install-python deb configure
+	cmake --build $(BUILD) --target cuda_standin
+	OPHOST_TEST_STANDIN=$(abspath $(BUILD))/tests/cuda-standin \
+	    OPHOST_TEST_DIST=$(abspath $(DIST)) OPHOST_TEST_BUILD=$(abspath $(BUILD))/deb \
 	    $(VENV)/bin/pytest $(PYTEST_FLAGS)
 
 # Those two variables choose slower kernels in NumPy's OpenBLAS.

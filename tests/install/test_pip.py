@@ -32,6 +32,13 @@ libraries = set(re.findall(r"/.*/lib(?:uv|ffi|yaml|sodium|jansson|msgpack).*", m
 print(len(libraries) > 1, [path for path in libraries if not path.startswith(sys.prefix)])
 """
 
+# Only libexec's ophost-device can tell.
+OPENCL_DEVICES = """
+import ophost
+names = [row["device"] for row in ophost.connect(plugins=["none"]).devices()]
+print(next(name for name in names if name.startswith("opencl")))
+"""
+
 
 def install(user, requirement):
     """Returns the environment's bin folder."""
@@ -57,6 +64,7 @@ def test_the_wheel_needs_nothing_else(user, package):
     [folder] = programs.parent.glob("lib/*/site-packages/ophost")
     for name in ("py.typed", "_native.pyi", "include/ophost/op.h", "include/ophost/ophost.h"):
         assert (folder / name).is_file()
+    assert user.run(programs / "python", "-c", OPENCL_DEVICES) == "opencl:0\n"
 
 
 def test_the_wheels_daemon_has_a_gateway_and_a_sandbox_of_its_own(user, package):

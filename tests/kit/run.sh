@@ -9,10 +9,13 @@ python=${PYTHON:-python3}
 
 run_tests() {
     export OPHOST_TEST_GPU=1
-    [ $# -gt 0 ] || set -- $(cd "$kit/tests" && ls -d test_gpu_*)
+    [ $# -gt 0 ] || set -- $(cd "$kit/tests" && ls -d test_gpu_*) $(python_tests)
     failed=
     for program; do
-        "$links/build/tests/$program" || failed="$failed $program"
+        case $program in
+        python) run_pytest ;;
+        *) "$links/build/tests/$program" ;;
+        esac || failed="$failed $program"
     done
     [ -z "$failed" ] || fail "these failed:$failed"
     echo "Passed: $*"
@@ -28,6 +31,20 @@ build_extension() {
         -I "$("$python" -c 'import numpy; print(numpy.get_include())')" \
         "$kit"/native/*.c "$kit/native/libophost.a" "$kit"/lib/libmsgpack*.so.* -lm \
         -Wl,--exclude-libs,ALL,-rpath,'$ORIGIN/../../lib'
+}
+
+python_tests() {
+    if "$python" -c 'import numpy, pytest' 2>/dev/null; then
+        echo python
+    else
+        echo "The Python tests are left out: they need NumPy and pytest in $python." >&2
+    fi
+}
+
+run_pytest() {
+    build_extension &&
+        PYTHONPATH=$kit/python${PYTHONPATH:+:$PYTHONPATH} "$python" -m pytest -p no:cacheprovider \
+            -k 'not opencl' tests/python/test_devices.py tests/python/test_gpu_frameworks.py
 }
 
 run_bench() {

@@ -1,11 +1,12 @@
 """Gives the tests a cache of their own, and connections to private daemons."""
 
+import ctypes
 import os
 
 import pytest
 
 import ophost
-from support import MODEL_OPS, OPS, Gate
+from support import DEVICE_OPS, MODEL_OPS, OPS, STANDIN, Gate
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -27,6 +28,27 @@ def daemon(_own_environment):
 def host(daemon):
     """A new connection, and so new workers, on a daemon that has built the test ops."""
     with ophost.connect(daemon) as connection:
+        yield connection
+
+
+@pytest.fixture(scope="session")
+def device_daemon(_own_environment, tmp_path_factory):
+    """It and this process get the stand-in CUDA driver, unless they are to use a real GPU."""
+    with pytest.MonkeyPatch.context() as patch:
+        if STANDIN:
+            paths = filter(None, [STANDIN, os.environ.get("LD_LIBRARY_PATH")])
+            patch.setenv("LD_LIBRARY_PATH", os.pathsep.join(paths))
+            driver = ctypes.CDLL(os.path.join(STANDIN, "libcuda.so.1"))
+            patch.setenv("STANDIN_IPC_DIR", os.fspath(tmp_path_factory.mktemp("ipc")))
+            assert driver.cuInit(0) == 0
+        owner = ophost.connect(plugins=DEVICE_OPS)
+    with owner:
+        yield owner.address
+
+
+@pytest.fixture
+def device_host(device_daemon):
+    with ophost.connect(device_daemon) as connection:
         yield connection
 
 

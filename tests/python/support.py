@@ -14,6 +14,9 @@ import ophost
 
 OPS = Path(__file__).parent / "testing_ops"
 MODEL_OPS = OPS.parent / "model_ops"
+DEVICE_OPS = OPS.parent / "device_ops"
+HAS_GPU = bool(os.environ.get("OPHOST_TEST_GPU"))
+STANDIN = None if HAS_GPU else os.environ.get("OPHOST_TEST_STANDIN")  # the driver's folder
 PATIENCE_S = 30
 
 

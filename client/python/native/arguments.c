@@ -2,6 +2,7 @@
 #include "arguments.h"
 
 #include "bytes.h"
+#include "stream.h"
 
 static PyObject *skip; /* ophost.SKIP */
 
@@ -93,6 +94,7 @@ bool oph_py_arguments_view_by_role(struct oph_py_arguments *args)
                                        : init(view, args->values[i], access)))
             return oph_py_arguments_blame(args, "input", i);
         args->inputs[i] = view->array ? &view->tensor : NULL;
+        args->on_gpu |= view->on_gpu;
         if (access == OPH_PY_UPDATE && !(view->array && view->read_only))
             args->keywords.options.read_only_inputs &= ~(UINT64_C(1) << i);
     }
@@ -109,6 +111,7 @@ bool oph_py_arguments_view_outputs(struct oph_py_arguments *args)
                   : oph_py_view_init(view, array, OPH_PY_FILL)))
             return oph_py_arguments_blame(args, "output", i);
         args->outputs[i] = view->array ? &view->tensor : NULL;
+        args->on_gpu |= view->on_gpu;
     }
     return true;
 }
@@ -162,6 +165,25 @@ bool oph_py_arguments_check_apart(struct oph_py_arguments *args)
         return false;
     OPH_PY_OWNED PyObject *none = oph_py_call("_overlap", "check_apart", "(OO)", args->op, rows);
     return none != NULL;
+}
+
+bool oph_py_arguments_follow_stream(struct oph_py_arguments *args)
+{
+    oph_call_options *options = &args->keywords.options;
+    options->cuda_ipc = args->op->connection->cuda_ipc;
+    OPH_PY_OWNED PyObject *arrays = PyList_New(0);
+    return (arrays && oph_py_stream_gather(arrays, args->input_views, args->n_inputs) &&
+            oph_py_stream_gather(arrays, args->given, args->n_given) &&
+            oph_py_stream_choose(arrays, &options->stream)) ||
+           oph_py_prefix_error("op \"%s\": ", oph_op_name(args->op->op));
+}
+
+PyObject *oph_py_arguments_gpu_model(const struct oph_py_arguments *args)
+{
+    for (size_t i = 0; i < args->n_inputs; i++)
+        if (args->input_views[i].on_gpu)
+            return oph_py_results_model(&args->input_views[i], 1);
+    return NULL;
 }
 
 /* Whether this attempt read an argument otherwise than it would now. If so, it was refused before

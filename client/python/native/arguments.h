@@ -3,6 +3,7 @@
 #define OPH_PY_ARGUMENTS_H
 
 #include "op.h"
+#include "results.h"
 #include "values.h"
 #include "view.h"
 
@@ -17,6 +18,7 @@ struct oph_py_arguments {
     size_t n_inputs, n_outputs;
     struct oph_py_view *input_views, *given;
     size_t n_input_views, n_given; /* how many are set */
+    bool on_gpu;                   /* some view is */
     const oph_tensor **inputs;
     oph_tensor **outputs;
     struct oph_py_roles roles; /* the op's, which another thread may change */
@@ -37,6 +39,11 @@ bool oph_py_arguments_steady(struct oph_py_arguments *args);
 /* Refuses written arrays that overlap, where a stand-in hides that from libophost. */
 bool oph_py_arguments_check_apart(struct oph_py_arguments *args);
 
+/* For a call with tensors on a GPU, once nothing more will be queued for them: sets the options. */
+bool oph_py_arguments_follow_stream(struct oph_py_arguments *args);
+/* The first of its inputs that lies there, unless that is an ophost.Tensor. */
+PyObject *oph_py_arguments_gpu_model(const struct oph_py_arguments *args);
+
 /* Both return false. The first is for an exception about one array, which names neither it nor the
  * op. The second is for a status of libophost; version is the one that gave it, or empty. */
 OPH_COLD bool oph_py_arguments_blame(struct oph_py_arguments *args, const char *role, size_t index);
@@ -54,6 +61,7 @@ static inline bool oph_py_arguments_init(struct oph_py_arguments *args, struct o
     args->n_outputs = op->n_outputs;
     args->n_input_views = args->n_given = 0;
     args->given = NULL;
+    args->on_gpu = false;
     args->roles = op->roles;
     return (!names && OPH_LIKELY(n_inputs + args->n_outputs <= OPH_MAX_TENSORS)) ||
            oph_py_arguments_parse(args);
@@ -79,6 +87,7 @@ static inline bool oph_py_arguments_view(struct oph_py_arguments *args)
             if (!oph_py_view_init(view, args->values[i], OPH_PY_READ))
                 return oph_py_arguments_blame(args, "input", i);
             args->inputs[i] = view->array ? &view->tensor : NULL;
+            args->on_gpu |= view->on_gpu;
         }
     }
     if (args->keywords.out)
@@ -86,6 +95,12 @@ static inline bool oph_py_arguments_view(struct oph_py_arguments *args)
     for (size_t i = 0; i < args->n_outputs; i++)
         args->outputs[i] = NULL;
     return true;
+}
+
+static inline PyObject *oph_py_arguments_model(const struct oph_py_arguments *args)
+{
+    return OPH_UNLIKELY(args->on_gpu) ? oph_py_arguments_gpu_model(args)
+                                      : oph_py_results_model(args->input_views, args->n_inputs);
 }
 
 #endif

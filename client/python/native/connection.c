@@ -4,15 +4,28 @@
 #include "ndarray.h"
 #include "pending.h"
 #include "spec.h"
+#include "tensor.h"
 
 /* Only the main thread runs signal handlers. Guarded by the GIL. */
 static unsigned long interrupted_thread;
+
+static _Thread_local bool outlasts_close;
+
+void oph_py_connection_outlast_close(bool is_set)
+{
+    outlasts_close = is_set;
+}
+
+static bool ends_waits(struct oph_py_connection *self)
+{
+    return atomic_load_explicit(&self->closed, memory_order_relaxed) && !outlasts_close;
+}
 
 /* Runs without the GIL. An exception from a handler stays set until the wait has returned. */
 static bool should_interrupt(void *arg)
 {
     struct oph_py_connection *self = arg;
-    if (atomic_load_explicit(&self->closed, memory_order_relaxed))
+    if (ends_waits(self))
         return true;
     if (gettid() != getpid())
         return false;
@@ -22,7 +35,7 @@ static bool should_interrupt(void *arg)
     bool raised = PyErr_Occurred() || PyErr_CheckSignals() < 0;
     interrupted_thread = 0;
     PyGILState_Release(state);
-    return raised || atomic_load_explicit(&self->closed, memory_order_relaxed);
+    return raised || ends_waits(self);
 }
 
 static bool refuse_closed(void)
@@ -123,8 +136,9 @@ static PyObject *connection_new(PyTypeObject *type, PyObject *args, PyObject *Py
     oph_connect_options options = {.struct_size = sizeof options, .interrupt = should_interrupt};
     const char *address;
     PyObject *plugins;
-    if (!PyArg_ParseTuple(args, "yO!di", &address, &PyTuple_Type, &plugins, &options.wait_s,
-                          &options.threads))
+    int cuda_ipc;
+    if (!PyArg_ParseTuple(args, "yO!dip", &address, &PyTuple_Type, &plugins, &options.wait_s,
+                          &options.threads, &cuda_ipc))
         return NULL;
     OPH_AUTO_FREE const char **paths = plugin_paths(plugins);
     OPH_PY_OWNED PyObject *object = paths ? type->tp_alloc(type, 0) : NULL;
@@ -139,6 +153,8 @@ static PyObject *connection_new(PyTypeObject *type, PyObject *args, PyObject *Py
     oph_error err;
     if (!OPH_PY_TRY(self, &err, oph_connect(&options, &self->connection, &err)))
         return NULL;
+    self->for_tensors = self->connection;
+    self->cuda_ipc = cuda_ipc;
     return oph_steal(&object);
 }
 
@@ -175,6 +191,14 @@ static PyObject *connection_stats(struct oph_py_connection *self, PyObject *Py_U
     return oph_py_take_json(ok, json);
 }
 
+static PyObject *connection_devices(struct oph_py_connection *self, PyObject *Py_UNUSED(args))
+{
+    oph_error err;
+    char *json = NULL;
+    bool ok = OPH_PY_TRY(self, &err, oph_devices(self->connection, &json, &err));
+    return oph_py_take_json(ok, json);
+}
+
 static PyObject *connection_load(struct oph_py_connection *self, PyObject *path_bytes)
 {
     oph_error err;
@@ -204,21 +228,26 @@ static PyObject *connection_unload(struct oph_py_connection *self, PyObject *tex
     Py_RETURN_NONE;
 }
 
-static PyObject *connection_empty(struct oph_py_connection *self, PyObject *pair)
+static PyObject *connection_empty(struct oph_py_connection *self, PyObject *args)
 {
     oph_error err;
     oph_spec spec;
     oph_tensor *tensor = NULL;
-    if (!oph_py_spec_parse(&spec, pair))
+    PyObject *pair;
+    const char *device;
+    if (!PyArg_ParseTuple(args, "Oz", &pair, &device) || !oph_py_spec_parse(&spec, pair))
         return NULL;
-    if (!oph_dtype_is_plain(spec.dtype))
+    bool on_host = !device || oph_streq(device, "cpu");
+    if (!on_host && oph_dtype_is_bytes(spec.dtype))
+        oph_py_set_status(OPH_INVALID_ARGUMENT, "only the CPU takes dtype bytes");
+    else if (on_host && !oph_dtype_is_plain(spec.dtype))
         oph_py_set_status(OPH_INVALID_ARGUMENT,
                           "an array of %s cannot be shared, since each call must convert it",
                           oph_dtype_name(spec.dtype));
     else if (OPH_PY_TRY(self, &err,
-                        oph_tensor_new(self->connection, spec.dtype, spec.ndim, spec.shape, &tensor,
-                                       &err)))
-        return oph_py_ndarray_wrap(tensor, NULL);
+                        oph_tensor_new_on(self->connection, device, spec.dtype, spec.ndim,
+                                          spec.shape, &tensor, &err)))
+        return on_host ? oph_py_ndarray_wrap(tensor, NULL) : oph_py_tensor_new(self, tensor, NULL);
     oph_tensor_free(tensor);
     return NULL;
 }
@@ -258,8 +287,10 @@ static PyObject *connection_closed(struct oph_py_connection *self, void *Py_UNUS
 static PyMethodDef methods[] = {
     {"address", OPH_PY_METHOD(connection_address), METH_NOARGS, NULL},
     {"close", OPH_PY_METHOD(connection_close), METH_NOARGS, NULL},
+    {"copy", OPH_PY_METHOD(oph_py_tensor_copy), METH_VARARGS, NULL},
     {"define", OPH_PY_METHOD(connection_define), METH_O, NULL},
-    {"empty", OPH_PY_METHOD(connection_empty), METH_O, NULL},
+    {"devices", OPH_PY_METHOD(connection_devices), METH_NOARGS, NULL},
+    {"empty", OPH_PY_METHOD(connection_empty), METH_VARARGS, NULL},
     {"list", OPH_PY_METHOD(connection_list), METH_NOARGS, NULL},
     {"load", OPH_PY_METHOD(connection_load), METH_O, NULL},
     {"poll", OPH_PY_METHOD(connection_poll), METH_NOARGS, NULL},

@@ -10,8 +10,10 @@ struct oph_py_pending;
 /* The GIL guards all but `closed`, which waiting threads read. */
 struct oph_py_connection {
     PyObject ob_base;
-    oph_connection *connection; /* NULL once it is closed and the last user has left */
+    oph_connection *connection;  /* NULL once it is closed and the last user has left */
+    oph_connection *for_tensors; /* the same, but never cleared; it lasts as long as any tensor */
     atomic_bool closed;
+    bool cuda_ipc;
     long users;                     /* threads that are inside libophost */
     struct oph_py_pending *orphans; /* a queue of submitted calls whose futures were dropped */
     struct oph_py_pending *last_orphan;
@@ -24,6 +26,9 @@ extern PyTypeObject oph_py_connection_type;
 bool oph_py_check_reentry(void);
 /* The same, and false for a closed connection. */
 bool oph_py_connection_check(struct oph_py_connection *self);
+
+/* While set, closing a connection does not end this thread's waits. */
+void oph_py_connection_outlast_close(bool is_set);
 
 /* These two release and take the GIL, and keep the connection from being freed in between. */
 PyThreadState *oph_py_connection_enter(struct oph_py_connection *self);

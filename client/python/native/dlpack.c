@@ -8,6 +8,7 @@ static struct oph_py_foreign torch_parameter = {"torch.nn", "Parameter", NULL};
 static struct oph_py_foreign torch_grad_enabled = {"torch", "is_grad_enabled", NULL};
 static struct oph_py_foreign torch_increment_version = {"torch.autograd.graph", "increment_version",
                                                         NULL};
+static struct oph_py_foreign cupy_array = {"cupy", "ndarray", NULL};
 
 static PyObject *name_exchange, *name_dlpack, *name_requires_grad, *name_is_neg, *name_is_conj,
     *name_storage_offset;
@@ -70,8 +71,9 @@ static bool is_supported(oph_dtype dtype)
 static bool adopt(struct oph_py_view *view, const oph_tensor *source)
 {
     int32_t device = source->device.device_type;
-    if (device != OPH_DEVICE_CPU && device != OPH_DL_PINNED_CPU)
-        return oph_py_refuse("is on DLPack device type %d, expected the CPU", device);
+    view->on_gpu = device == OPH_DEVICE_CUDA;
+    if (device != OPH_DEVICE_CPU && device != OPH_DL_PINNED_CPU && !view->on_gpu)
+        return oph_py_refuse("is on DLPack device type %d, expected the CPU or CUDA", device);
     if (OPH_UNLIKELY(!is_supported(source->dtype)))
         return oph_py_refuse("has a dtype that is not supported (DLPack code %d, %d bits)",
                              source->dtype.code, source->dtype.bits);
@@ -80,7 +82,7 @@ static bool adopt(struct oph_py_view *view, const oph_tensor *source)
 
     oph_tensor *tensor = &view->tensor;
     tensor->data = source->data;
-    tensor->device = (oph_device){OPH_DEVICE_CPU, 0};
+    tensor->device = view->on_gpu ? source->device : (oph_device){OPH_DEVICE_CPU, 0};
     tensor->dtype = source->dtype;
     tensor->byte_offset = source->byte_offset;
     for (int32_t i = 0; i < source->ndim; i++) {
@@ -147,7 +149,8 @@ static bool describe_quickly(PyObject *array, enum oph_py_access access, oph_ten
            torch_memory_suffices(array, out_tensor->dtype);
 }
 
-/* The capsule is kept unconsumed, so its own destructor releases the tensor. */
+/* The capsule is kept unconsumed, so its own destructor releases the tensor. An old one has no
+ * read-only flag, but neither PyTorch nor CuPy has read-only tensors. */
 static bool view_capsule(struct oph_py_view *view, PyObject *array, enum oph_py_access access)
 {
     PyObject *written = access == OPH_PY_READ ? Py_False : Py_True;
@@ -166,6 +169,7 @@ static bool view_capsule(struct oph_py_view *view, PyObject *array, enum oph_py_
     if (!PyCapsule_IsValid(view->keeper, OPH_DL_OLD_CAPSULE))
         return oph_py_refuse("has a __dlpack__ that returned no unused DLPack capsule");
     if (!oph_py_foreign_instance(&torch_tensor, array) &&
+        !oph_py_foreign_instance(&cupy_array, array) &&
         !oph_py_view_deny(view, access, "may be read-only: its DLPack is too old to say"))
         return false;
     const struct oph_dl_old_tensor *held = PyCapsule_GetPointer(view->keeper, OPH_DL_OLD_CAPSULE);

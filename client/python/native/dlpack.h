@@ -2,6 +2,7 @@
 #ifndef OPH_PY_DLPACK_H
 #define OPH_PY_DLPACK_H
 
+#include "connection.h"
 #include "dlpack_abi.h"
 #include "share.h"
 #include "view.h"
@@ -22,8 +23,17 @@ bool oph_py_dlpack_view(struct oph_py_view *view, enum oph_py_access access);
 bool oph_py_dlpack_steady(struct oph_py_view *view, enum oph_py_access access);
 bool oph_py_dlpack_copy_back(const struct oph_py_view *view);
 
-/* Gives a tensor to the library that made `model`, or to NumPy if that library lacks its dtype.
- * Consumes the share, or without one the tensor. */
-PyObject *oph_py_dlpack_result(oph_tensor *tensor, struct oph_py_share *share, PyObject *model);
+/* Whether its elements are of 4 bits, and cannot be said in DLPack's pairs. */
+static inline bool oph_py_dlpack_has_odd_rows(const oph_tensor *tensor)
+{
+    return oph_dtype_is_packed(tensor->dtype) &&
+           (!tensor->ndim || tensor->shape[tensor->ndim - 1] % 2);
+}
+
+/* Both consume the share, or without one the tensor. The second gives it to the library that made
+ * `model`, or makes a plain result if that library lacks its dtype. */
+PyObject *oph_py_dlpack_exporter(oph_tensor *tensor, struct oph_py_share *share);
+PyObject *oph_py_dlpack_result(oph_tensor *tensor, struct oph_py_share *share, PyObject *model,
+                               struct oph_py_connection *connection);
 
 #endif

@@ -1,7 +1,7 @@
 /* Makes other libraries' tensors: by the exchange API where it can, else by capsule. */
 #include "dlpack.h"
 
-#include "ndarray.h"
+#include "results.h"
 
 /* A result in both of DLPack's forms, of which one is handed out. Released on any thread, with or
  * without the GIL. */
@@ -74,6 +74,7 @@ static void free_capsule(PyObject *capsule)
 struct exporter {
     PyObject ob_base;
     struct parcel *parcel;
+    oph_device device;
 };
 
 static PyObject *exporter_dlpack(struct exporter *self, PyObject *Py_UNUSED(args),
@@ -93,9 +94,9 @@ static PyObject *exporter_dlpack(struct exporter *self, PyObject *Py_UNUSED(args
     return capsule;
 }
 
-static PyObject *exporter_device(PyObject *Py_UNUSED(self), PyObject *Py_UNUSED(args))
+static PyObject *exporter_device(struct exporter *self, PyObject *Py_UNUSED(args))
 {
-    return Py_BuildValue("(ii)", OPH_DEVICE_CPU, 0);
+    return Py_BuildValue("(ii)", self->device.device_type, self->device.device_id);
 }
 
 static void exporter_dealloc(struct exporter *self)
@@ -106,7 +107,7 @@ static void exporter_dealloc(struct exporter *self)
 
 static PyMethodDef exporter_methods[] = {
     {"__dlpack__", OPH_PY_METHOD(exporter_dlpack), METH_VARARGS | METH_KEYWORDS, NULL},
-    {"__dlpack_device__", exporter_device, METH_NOARGS, NULL},
+    {"__dlpack_device__", OPH_PY_METHOD(exporter_device), METH_NOARGS, NULL},
     {0},
 };
 
@@ -119,28 +120,39 @@ PyTypeObject oph_py_exporter_type = {
     .tp_methods = exporter_methods,
 };
 
-static PyObject *result_by_capsule(oph_tensor *tensor, struct oph_py_share *share, PyObject *model)
+PyObject *oph_py_dlpack_exporter(oph_tensor *tensor, struct oph_py_share *share)
+{
+    struct parcel *parcel = parcel_new(tensor, share);
+    struct exporter *self = parcel ? PyObject_New(struct exporter, &oph_py_exporter_type) : NULL;
+    if (!self) {
+        parcel_free(parcel);
+        return NULL;
+    }
+    self->parcel = parcel;
+    self->device = parcel->current.tensor.device;
+    return (PyObject *)self;
+}
+
+static PyObject *result_by_capsule(oph_tensor *tensor, struct oph_py_share *share, PyObject *model,
+                                   struct oph_py_connection *connection)
 {
     OPH_PY_OWNED PyObject *importer = oph_py_call("_dlpack", "importer", "(O)", model);
     if (importer == Py_None)
-        return oph_py_ndarray_result(tensor, share);
-    OPH_PY_OWNED PyObject *object =
-        importer ? (PyObject *)PyObject_New(struct exporter, &oph_py_exporter_type) : NULL;
-    if (!object) {
+        return oph_py_results_plain(tensor, share, connection);
+    if (!importer) {
         oph_py_share_release(tensor, share);
         return NULL;
     }
-    struct exporter *exporter = (struct exporter *)object;
-    exporter->parcel = parcel_new(tensor, share);
-    return exporter->parcel ? PyObject_CallOneArg(importer, object) : NULL;
+    OPH_PY_OWNED PyObject *exporter = oph_py_dlpack_exporter(tensor, share);
+    return exporter ? PyObject_CallOneArg(importer, exporter) : NULL;
 }
 
-/* Whether the library of `model` can hold a tensor of one of the rarer dtypes; -1 for an error. */
+/* Whether the library of `model` can hold a tensor of one of the rarer kinds; -1 for an error. */
 static OPH_COLD int can_hold(PyObject *model, const oph_tensor *tensor)
 {
     bool is_packed = oph_dtype_is_packed(tensor->dtype);
-    if (oph_dtype_is_bytes(tensor->dtype) ||
-        (is_packed && (!tensor->ndim || tensor->shape[tensor->ndim - 1] % 2)))
+    if (oph_dtype_is_bytes(tensor->dtype) || oph_py_dlpack_has_odd_rows(tensor) ||
+        tensor->device.device_type == OPH_DEVICE_OPENCL)
         return false;
     OPH_PY_OWNED PyObject *answer = oph_py_call(
         "_dlpack", "has_dtype", "(ON)", model,
@@ -148,19 +160,29 @@ static OPH_COLD int can_hold(PyObject *model, const oph_tensor *tensor)
     return answer ? answer == Py_True : -1;
 }
 
-PyObject *oph_py_dlpack_result(oph_tensor *tensor, struct oph_py_share *share, PyObject *model)
+static bool is_rare(const oph_tensor *tensor)
 {
-    bool is_rare = tensor->dtype.code > OPH_CODE_BOOL || oph_dtype_is_packed(tensor->dtype);
-    int is_held = OPH_UNLIKELY(is_rare) ? can_hold(model, tensor) : true;
+    if (tensor->dtype.code > OPH_CODE_BOOL || oph_dtype_is_packed(tensor->dtype))
+        return true;
+    /* Only some releases of CuPy have bfloat16. */
+    return OPH_UNLIKELY(tensor->device.device_type != OPH_DEVICE_CPU) &&
+           (tensor->device.device_type == OPH_DEVICE_OPENCL ||
+            tensor->dtype.code == OPH_CODE_BFLOAT);
+}
+
+PyObject *oph_py_dlpack_result(oph_tensor *tensor, struct oph_py_share *share, PyObject *model,
+                               struct oph_py_connection *connection)
+{
+    int is_held = OPH_UNLIKELY(is_rare(tensor)) ? can_hold(model, tensor) : true;
     if (is_held < 0) {
         oph_py_share_release(tensor, share);
         return NULL;
     }
     if (!is_held)
-        return oph_py_ndarray_result(tensor, share);
+        return oph_py_results_plain(tensor, share, connection);
     const struct oph_dl_exchange *exchange = oph_py_dlpack_exchange(model);
     if (!exchange)
-        return result_by_capsule(tensor, share, model);
+        return result_by_capsule(tensor, share, model, connection);
     struct parcel *parcel = parcel_new(tensor, share);
     void *result = NULL;
     return parcel && exchange->to_object(&parcel->current, &result) == 0 ? result : NULL;

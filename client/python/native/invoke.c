@@ -22,6 +22,7 @@ static bool is_ready(struct oph_py_arguments *args)
 {
     bool writes = args->roles.mutables || args->n_given;
     return (!writes || oph_py_arguments_check_apart(args)) &&
+           (OPH_LIKELY(!args->on_gpu) || oph_py_arguments_follow_stream(args)) &&
            oph_py_connection_check(args->op->connection);
 }
 
@@ -54,8 +55,7 @@ static PyObject *try_execute(struct oph_py_op *self, PyObject *const *values, si
     if (OPH_LIKELY(succeeded(&args, status, &err, version) &&
                    oph_py_op_note_version(self, version))) {
         struct oph_py_arrays arrays = {args.roles.mutables ? args.input_views : NULL, n_inputs,
-                                       args.given,
-                                       oph_py_results_model(args.input_views, n_inputs)};
+                                       args.given, oph_py_arguments_model(&args), self->connection};
         return oph_py_results_make(&arrays, args.outputs, args.n_outputs);
     }
     if (status == OPH_OK)
@@ -99,7 +99,7 @@ static PyObject *try_submit(struct oph_py_op *self, PyObject *const *values, siz
     pending->n_given = args.n_given;
     args.n_input_views -= n_kept;
     args.n_given = 0;
-    pending->model = Py_XNewRef(oph_py_results_model(args.input_views, n_inputs));
+    pending->model = Py_XNewRef(oph_py_arguments_model(&args));
     OPH_PY_OWNED PyObject *call = oph_py_call_new(self->connection, oph_steal(&pending));
     oph_py_orphans_reap(self->connection);
     return PyErr_Occurred() ? NULL : oph_steal(&call);

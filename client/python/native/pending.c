@@ -30,6 +30,7 @@ PyObject *oph_py_pending_collect(struct oph_py_pending *pending,
         .n_inputs = pending->n_inputs,
         .given = pending->n_given ? pending->views + pending->n_inputs : NULL,
         .model = pending->model,
+        .connection = connection,
     };
     oph_status status = OPH_PY_UNLOCKED(connection, oph_wait(pending->call, outputs, &err));
     if (oph_py_connection_report(connection, status, &err))

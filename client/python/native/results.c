@@ -2,15 +2,15 @@
 #include "results.h"
 
 #include "dlpack.h"
-#include "ndarray.h"
 
-static PyObject *array_of(oph_tensor *tensor, struct oph_py_share *share, PyObject *model)
+static PyObject *array_of(oph_tensor *tensor, struct oph_py_share *share,
+                          const struct oph_py_arrays *arrays)
 {
-    return model ? oph_py_dlpack_result(tensor, share, model)
-                 : oph_py_ndarray_result(tensor, share);
+    return arrays->model ? oph_py_dlpack_result(tensor, share, arrays->model, arrays->connection)
+                         : oph_py_results_plain(tensor, share, arrays->connection);
 }
 
-static OPH_COLD PyObject *list_of(oph_tensor *tensor, PyObject *model)
+static OPH_COLD PyObject *list_of(oph_tensor *tensor, const struct oph_py_arrays *arrays)
 {
     struct oph_py_share *share = oph_py_share_new(tensor);
     if (!share)
@@ -19,7 +19,7 @@ static OPH_COLD PyObject *list_of(oph_tensor *tensor, PyObject *model)
     PyObject *list = PyList_New(count);
     for (Py_ssize_t i = 0; list && i < count; i++) {
         oph_tensor *item = (oph_tensor *)&oph_tensor_items(tensor)[i];
-        PyObject *array = array_of(item, oph_py_share_ref(share), model);
+        PyObject *array = array_of(item, oph_py_share_ref(share), arrays);
         if (array)
             PyList_SET_ITEM(list, i, array);
         else
@@ -47,8 +47,8 @@ static PyObject *result_at(const struct oph_py_arrays *arrays, oph_tensor **outp
                              ? arrays->inputs[input].array
                              : Py_None);
     }
-    return OPH_UNLIKELY(oph_tensor_is_list(tensor)) ? list_of(tensor, arrays->model)
-                                                    : array_of(tensor, NULL, arrays->model);
+    return OPH_UNLIKELY(oph_tensor_is_list(tensor)) ? list_of(tensor, arrays)
+                                                    : array_of(tensor, NULL, arrays);
 }
 
 static OPH_COLD bool update_inputs(const struct oph_py_arrays *arrays)

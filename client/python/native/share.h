@@ -1,4 +1,5 @@
-/* libophost frees a list as a whole, so the arrays that are made of its items share it. */
+/* A tensor with several holders: a list, which libophost frees as a whole, and whose items each
+ * become an array; or an ophost.Tensor, and what has been exported of it. */
 #ifndef OPH_PY_SHARE_H
 #define OPH_PY_SHARE_H
 

@@ -26,6 +26,17 @@ static bool parse_timeout(struct oph_py_keywords *keywords, PyObject *value)
 
 static struct oph_py_foreign torch_device = {"torch", "device", NULL};
 
+static bool parse_device(struct oph_py_keywords *keywords, PyObject *value)
+{
+    if (!PyUnicode_Check(value))
+        value =
+            oph_py_hold(&keywords->held, oph_py_foreign_instance(&torch_device, value)
+                                             ? PyObject_Str(value)
+                                             : oph_py_call("_specs", "device_name", "(O)", value));
+    keywords->options.device = value ? oph_py_utf8(value, "device") : NULL;
+    return keywords->options.device != NULL;
+}
+
 enum option {
     OUT,
     TIMEOUT,
@@ -71,11 +82,7 @@ static bool set_option(struct oph_py_keywords *keywords, enum option option, PyO
     case TIMEOUT:
         return parse_timeout(keywords, value);
     default:
-        if (oph_py_foreign_instance(&torch_device, value) &&
-            !(value = oph_py_hold(&keywords->held, PyObject_Str(value))))
-            return false;
-        keywords->options.device = oph_py_utf8(value, "device");
-        return keywords->options.device != NULL;
+        return parse_device(keywords, value);
     }
 }
 

@@ -4,6 +4,7 @@
 #include "bytes.h"
 #include "dlpack.h"
 #include "ndarray.h"
+#include "tensor.h"
 
 static struct oph_py_foreign masked_array = {"numpy.ma", "MaskedArray", NULL};
 
@@ -35,6 +36,10 @@ static bool view_other(struct oph_py_view *view, enum oph_py_access access)
     PyObject *array = view->array;
     if (!oph_py_dlpack_is_torch(array) && PyArray_Check(array))
         return check_unmasked(array) && oph_py_ndarray_view(view, (PyArrayObject *)array, access);
+    if (OPH_UNLIKELY(oph_py_is_tensor(array))) {
+        oph_py_tensor_view(view);
+        return true;
+    }
     if (oph_py_dlpack_offered(array)) {
         view->from_dlpack = true;
         return oph_py_dlpack_view(view, access);
@@ -49,13 +54,14 @@ static void begin(struct oph_py_view *view, PyObject *array)
 {
     view->array = Py_NewRef(array);
     view->keeper = NULL;
-    view->stand_in = view->from_dlpack = view->read_only = false;
+    view->stand_in = view->from_dlpack = view->read_only = view->on_gpu = false;
 }
 
 bool oph_py_view_init(struct oph_py_view *view, PyObject *array, enum oph_py_access access)
 {
     if (array == Py_None) {
         view->array = NULL;
+        view->on_gpu = false;
         return true;
     }
     begin(view, array);
@@ -105,6 +111,7 @@ static void sum_up(struct oph_py_view *view)
         tensors[i] = items[i].tensor;
         view->stand_in |= items[i].stand_in;
         view->read_only |= items[i].read_only;
+        view->on_gpu |= items[i].on_gpu;
     }
 }
 

@@ -14,11 +14,12 @@ enum oph_py_access {
  * Points into itself, so it cannot be moved. */
 struct oph_py_view {
     oph_tensor tensor;
-    PyObject *array;  /* as the caller gave it; NULL for None, and then nothing else is set */
+    PyObject *array;  /* as the caller gave it; NULL for None, and then only on_gpu is set */
     PyObject *keeper; /* NULL, or what else holds the memory */
     bool stand_in;    /* keeper, or an item's, is to be copied to `array` after the call */
     bool from_dlpack;
     bool read_only; /* it was to be updated, and cannot be */
+    bool on_gpu;    /* it or an item is on a CUDA device */
     int64_t extents[2 * OPH_MAX_RANK];
 };
 

@@ -23,6 +23,7 @@ from ophost._host import Host, Ops, connect
 from ophost._op import Op, Support
 from ophost._roles import SKIP, Skip
 from ophost._specs import Spec
+from ophost._tensor import Tensor
 
 __version__: str = _native.release
 
@@ -44,6 +45,7 @@ __all__ = [
     "Spec",
     "StateLost",
     "Support",
+    "Tensor",
     "Timeout",
     "Unavailable",
     "connect",

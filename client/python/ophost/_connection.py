@@ -10,6 +10,8 @@ from ophost import _native
 from ophost._errors import Unavailable
 
 if TYPE_CHECKING:
+    from collections.abc import Sequence
+
     from ophost._poller import Poller
     from ophost._roles import Roles
 
@@ -23,6 +25,7 @@ class Target(NamedTuple):
     plugins: tuple[bytes, ...]
     wait: float
     threads: int
+    cuda_ipc: bool
 
 
 class Connection(_native.Connection):
@@ -34,6 +37,7 @@ class Connection(_native.Connection):
     loaded: dict[str, bytes]  # paths by plugin name
     roles: dict[str, Roles]  # as last learnt, by op name, which spares a bind the asking
     pollers: dict[object, Poller]  # by event loop
+    opencl_devices: Sequence[str]  # those that are known to exist
 
     @classmethod
     def open(cls, target: Target) -> Connection:
@@ -44,6 +48,7 @@ class Connection(_native.Connection):
         self.loaded = {}
         self.roles = {}
         self.pollers = {}
+        self.opencl_devices = ()
         return self
 
     def close(self) -> None:
@@ -76,8 +81,9 @@ def _reopen(
 ) -> Connection:
     """Joins the same daemon. A private one that has ended is replaced by one like it."""
     private = address.startswith(b"@")
+    wait = NO_WAIT if private else target.wait
     try:
-        connection = Connection.open(Target(address, (), NO_WAIT if private else target.wait, 0))
+        connection = Connection.open(Target(address, (), wait, 0, target.cuda_ipc))
     except Unavailable:
         if not private:
             raise

@@ -2,25 +2,52 @@
 
 from __future__ import annotations
 
+import contextlib
 import sys
 from collections.abc import Callable
 from typing import Any
 
 from ophost._errors import InvalidArgument
 
+_NO_WAIT = -1  # as DLPack's stream
+
+
+def framework(array: Any) -> str | None:
+    """The array's module, if it is one whose current CUDA stream can be asked for."""
+    torch, cupy = sys.modules.get("torch"), sys.modules.get("cupy")
+    if torch is not None and isinstance(array, torch.Tensor):
+        return "torch"
+    return "cupy" if cupy is not None and isinstance(array, cupy.ndarray) else None
+
 
 def export(array: Any, written: bool) -> object:
     """A capsule for the array. An error's message follows the argument's name."""
-    torch = sys.modules.get("torch")
-    if torch is not None and isinstance(array, torch.Tensor):
-        array = _plain_tensor(torch, array, written)
+    name = framework(array)
+    if name == "torch":
+        array = _plain_tensor(sys.modules[name], array, written)
     try:
+        # The call will follow their stream. A wait between streams would spoil a graph's capture.
+        if name == "cupy" or (name == "torch" and array.is_cuda):
+            return capsule(array, name, _NO_WAIT)
         try:
             return array.__dlpack__(max_version=(1, 2))
         except TypeError:  # the protocol's way to find a producer from before versions
             return array.__dlpack__()
     except Exception as error:
         raise InvalidArgument(f"cannot be exported through DLPack: {error}") from error
+
+
+def capsule(array: Any, name: str | None, stream: int) -> object:
+    """For an array on a GPU, of that framework. Both want its GPU to be the current one."""
+    if name == "torch":
+        current = sys.modules[name].cuda.device(array.device)
+    else:
+        current = array.device if name == "cupy" else contextlib.nullcontext()
+    with current:
+        try:
+            return array.__dlpack__(stream=stream, max_version=(1, 2))
+        except TypeError:
+            return array.__dlpack__(stream=stream)
 
 
 def _plain_tensor(torch: Any, tensor: Any, written: bool) -> Any:
@@ -70,9 +97,12 @@ def steady(tensor: Any, read: bool) -> tuple[Any, bool]:
 def copy_back(array: Any, stand_in: Any) -> None:
     if (array.dtype, array.shape) != (stand_in.dtype, stand_in.shape):
         raise InvalidArgument("a tensor that the op writes changed its dtype or shape in the call")
+    torch = sys.modules["torch"]
     try:
-        with sys.modules["torch"].inference_mode():  # as the caller may have been
+        with torch.inference_mode():  # as the caller may have been
             _copyable(array).copy_(_copyable(stand_in))
+        if array.is_cuda:  # another thread, on another stream, may take the result
+            torch.cuda.current_stream(array.device).synchronize()
     except RuntimeError as error:
         raise InvalidArgument(f"the op's result cannot be copied back: {error}") from None
 
@@ -91,4 +121,4 @@ def importer(model: Any) -> Callable[[Any], Any] | None:
 
 
 def has_dtype(model: Any, name: str) -> bool:
-    return hasattr(_library(model), name)
+    return hasattr(_library(model), name) or str(getattr(model, "dtype", None)) == name

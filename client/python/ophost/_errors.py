@@ -54,13 +54,13 @@ class StateLost(Error):
 
 
 class Unavailable(Error):
-    """The daemon cannot be reached, or the connection is closed."""
+    """The daemon or a device cannot be reached, or the connection is closed."""
 
     code = "unavailable"
 
 
 class LimitExceeded(Error):
-    """A stated limit was passed, or memory or file descriptors ran out."""
+    """A stated limit was passed, or memory, a device's memory or file descriptors ran out."""
 
     code = "limit_exceeded"
 

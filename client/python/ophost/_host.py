@@ -8,7 +8,7 @@ import os
 import re
 import reprlib
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal, overload
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from ophost._connection import NO_WAIT, Connection, Target
 from ophost._errors import InvalidArgument, NoSuchOp, NotFound
 from ophost._op import Op, bind
 from ophost._specs import dtype_name, is_dtype, shape_tuple
+from ophost._tensor import empty, upload
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -32,6 +33,7 @@ def connect(
     plugins: Path | Iterable[Path] | None = None,
     wait: float | None = None,
     threads: int | None = None,
+    cuda_ipc: bool = False,
 ) -> Host:
     """Connects to a daemon.
 
@@ -39,6 +41,9 @@ def connect(
     `threads` threads. With `address`, waits up to `wait` seconds (10 unless given) for the daemon
     there. With neither, uses $OPHOST_ADDRESS, else a daemon in $XDG_RUNTIME_DIR/ophost or
     /run/ophost, else a private one.
+
+    With `cuda_ipc`, a framework's GPU tensor is shared with the worker and not copied. An op can
+    then reach the whole allocation that it lies in, which holds other tensors too.
     """
     if isinstance(plugins, (str, bytes, os.PathLike)):
         plugins = [plugins]
@@ -48,11 +53,14 @@ def connect(
         raise InvalidArgument(f"wait is {wait!r}, expected 0 or more seconds")
     if threads is not None and not (isinstance(threads, (int, np.integer)) and 0 < threads < 2**31):
         raise InvalidArgument(f"threads is {threads!r}, expected a count above 0")
+    if not isinstance(cuda_ipc, (bool, np.bool_)):
+        raise InvalidArgument(f"cuda_ipc is {cuda_ipc!r}, expected True or False")
     target = Target(
         address=b"" if address is None else _address(address),
         plugins=tuple(_absolute(path) for path in plugins or ()),
         wait=0.0 if wait is None else wait or NO_WAIT,
         threads=threads or 0,
+        cuda_ipc=bool(cuda_ipc),
     )
     return Host(Connection.open(target))
 
@@ -130,20 +138,35 @@ class Host:
             name_or_id = int(name_or_id)
         return bind(self._connection, name_or_id, attrs)
 
+    @overload
+    def empty(
+        self, shape: int | Iterable[int], dtype: Any = ..., *, device: Literal["cpu"] | None = None
+    ) -> NDArray[Any]: ...
+    @overload
+    def empty(self, shape: int | Iterable[int], dtype: Any = ..., *, device: object) -> Any: ...
     def empty(
         self, shape: int | Iterable[int], dtype: Any = "float32", *, device: object = None
-    ) -> NDArray[Any]:
-        """An uncleared array in shared memory. Calls copy neither it nor its dense views."""
-        if device is not None and str(device) != "cpu":
-            raise InvalidArgument(f'device {device!r} is not supported in this release, only "cpu"')
+    ) -> Any:
+        """An uncleared ndarray in shared memory, or a Tensor on another device than the CPU.
+
+        Calls copy neither it nor its dense views.
+        """
         extents = shape_tuple(shape)
         if dtype is None or extents is None or None in extents:
             raise InvalidArgument(f"shape {shape!r} and dtype {dtype!r} must be given in full")
-        array: NDArray[Any] = self._connection.empty((dtype_name(dtype), extents))
-        return array
+        return empty(self._connection, dtype_name(dtype), extents, device)
+
+    def tensor(self, source: Any, device: object) -> Any:
+        """A copy of any array, from any device, in what empty() gives for `device`."""
+        return upload(self._connection, source, device)
+
+    def devices(self) -> builtins.list[dict[str, Any]]:
+        """Those that the daemon can use: each one's device, model, memory_bytes and target."""
+        devices: builtins.list[dict[str, Any]] = json.loads(self._connection.devices())["devices"]
+        return devices
 
     def trim(self) -> None:
-        """Gives all unused shared memory back to the kernel now."""
+        """Gives all unused shared memory and GPU memory back now."""
         self._connection.trim()
 
     def define(self, manifest: Mapping[str, Any] | str) -> Ops:

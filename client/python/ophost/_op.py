@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import json
 import re
 import threading
@@ -17,6 +18,7 @@ from ophost._errors import Error, InvalidArgument, LimitExceeded, prefixed
 from ophost._future import Future
 from ophost._roles import Roles, roles_of
 from ophost._specs import input_spec, list_spec
+from ophost._tensor import download
 
 if TYPE_CHECKING:
     from inspect import Signature
@@ -137,6 +139,11 @@ class Op(_native.Op):
                 attr["default"] = [*map(float, attr["default"])]
         return schema
 
+    @property
+    def devices(self) -> tuple[str, ...]:
+        """The kinds of device that the version now serving has a form for, such as "cuda"."""
+        return tuple(self.schema.get("devices", ["cpu"]))
+
     def using(
         self,
         *,
@@ -210,7 +217,8 @@ class Op(_native.Op):
     def _input_spec(self, index: int, value: Any) -> object:
         roles, bit = self._roles, 1 << index
         read = list_spec if roles.lists & bit else input_spec
-        return read(value, bool(roles.strings & bit), bool(roles.values & bit))
+        fetch = functools.partial(download, self._connection) if roles.values & bit else None
+        return read(value, bool(roles.strings & bit), fetch)
 
     def __eq__(self, other: object) -> bool:
         """Another host may mean another op by the name, unless it is a copy of this one."""

@@ -73,6 +73,8 @@ def describe(schema: dict[str, Any], bound: Mapping[str, Any]) -> str:
     notes += [f"The op writes to {x['name']}." for x in schema["inputs"] if x.get("mutable")]
     notes += [f"Requires {condition}." for condition in schema.get("requires", ())]
     notes += ["It keeps a state from call to call."] * bool(schema.get("stateful"))
+    if "devices" in schema:
+        notes += [f"It runs on {', '.join(schema['devices'])}."]
     paragraphs = [
         f"{schema['name']}{signature(schema, bound)}",
         (schema.get("doc") or "").strip(),

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import operator
 import re
 import reprlib
 import sys
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -15,6 +17,7 @@ from ophost._errors import InvalidArgument, LimitExceeded, Unavailable
 
 Shape = tuple[int | None, ...]
 Pair = tuple[str | None, Shape | None]
+Fetch = Callable[[Any], Any]  # copies an array on a device to the host
 
 _DEVICE_TYPES = {"cpu": 1, "cuda": 2, "opencl": 4}  # DLPack's
 _MAX_CALL_TENSORS = 256
@@ -65,6 +68,27 @@ def _device_numbers(device: object) -> tuple[int, int]:
     return _DEVICE_TYPES[name], int(number or 0)
 
 
+def device_name(device: Any) -> str:
+    """Takes a name, or PyTorch's or CuPy's object for a device."""
+    torch, cupy = sys.modules.get("torch"), sys.modules.get("cupy")
+    if isinstance(device, str) or (torch is not None and isinstance(device, torch.device)):
+        return str(device)
+    if cupy is not None and isinstance(device, cupy.cuda.Device):
+        return f"cuda:{device.id}"
+    raise InvalidArgument(f"device has type {type(device).__name__}, expected str")
+
+
+def _device_of(array: Any) -> tuple[int, int]:
+    device = str(getattr(array, "device", ""))
+    if device.partition(":")[0] in _DEVICE_TYPES:
+        return _device_numbers(device)
+    with contextlib.suppress(Exception):  # one that only stands for an array may have no answer
+        kind, number = array.__dlpack_device__()
+        if kind == _DEVICE_TYPES["cuda"]:
+            return int(kind), number
+    return _device_numbers("cpu")
+
+
 def _is_torch_dtype(value: object) -> bool:
     torch = sys.modules.get("torch")
     return torch is not None and isinstance(value, torch.dtype)
@@ -109,16 +133,16 @@ def shape_tuple(shape: Any) -> Shape | None:
         raise InvalidArgument(f"{shape!r} is not a shape") from None
 
 
-def list_spec(value: Any, takes_strings: bool, needs_values: bool) -> list[tuple[Any, ...]]:
+def list_spec(value: Any, takes_strings: bool, fetch: Fetch | None) -> list[tuple[Any, ...]]:
     if not isinstance(value, (tuple, list)) or (_is_pair(value) and not takes_strings):
         raise InvalidArgument(f"got {reprlib.repr(value)}, expected a list")
     if len(value) > _MAX_CALL_TENSORS:
         raise LimitExceeded(f"got {len(value)} items; a call may have {_MAX_CALL_TENSORS} tensors")
-    return [input_spec(item, takes_strings, needs_values) for item in value]
+    return [input_spec(item, takes_strings, fetch) for item in value]
 
 
-def input_spec(value: Any, takes_strings: bool, needs_values: bool) -> tuple[Any, ...]:
-    """Takes a Spec, a (dtype, shape) pair, or what a call takes."""
+def input_spec(value: Any, takes_strings: bool, fetch: Fetch | None) -> tuple[Any, ...]:
+    """Takes a Spec, a (dtype, shape) pair, or what a call takes. `fetch` asks for its values."""
     if isinstance(value, Spec):
         if not isinstance(value.format, str | None) or not (value.format or "").isprintable():
             raise InvalidArgument(f"{value.format!r} is not a format")
@@ -127,14 +151,15 @@ def input_spec(value: Any, takes_strings: bool, needs_values: bool) -> tuple[Any
         return dtype_name(value[0]), shape_tuple(value[1])
     if value is None or (isinstance(value, (tuple, list)) and not takes_strings):
         raise InvalidArgument(f"got {reprlib.repr(value)}, expected (dtype, shape) or an array")
-    if hasattr(value, "dtype") and hasattr(value, "shape"):
-        device = str(getattr(value, "device", "cpu"))
-        if not needs_values or device == "meta":
-            known = device.partition(":")[0] in _DEVICE_TYPES
-            numbers = _device_numbers(device if known else "cpu")
-            return dtype_name(value.dtype), _elements(value), None, numbers
-    dtype, shape, data = _native.read_values(value, takes_strings)
-    return dtype, shape, None, _device_numbers("cpu"), data
+    is_array = hasattr(value, "dtype") and hasattr(value, "shape")
+    if is_array and (fetch is None or str(getattr(value, "device", "")) == "meta"):
+        return dtype_name(value.dtype), _elements(value), None, _device_of(value)
+    found = _native.read_values(value, takes_strings)
+    if found is not None:
+        return *found[:2], None, _device_numbers("cpu"), found[2]
+    dtype, shape, device = _native.describe(value)
+    found = _native.read_values(fetch(value), False) if fetch else None
+    return dtype, shape, None, _device_numbers(device), *(found[2:] if found else ())
 
 
 def _is_pair(value: Any) -> bool:

@@ -85,7 +85,8 @@ OPH_API OPH_MUST_CHECK oph_status oph_tensor_new_on(oph_connection *connection, 
                                                     oph_error *err);
 
 /* Copies between two tensors of one dtype and shape, with any strides and on any devices, that do
- * not overlap. It first waits for `stream`, as a call would, and returns when the copy is done. */
+ * not overlap. It first waits for `stream`, as a call would, and returns when the copy is done.
+ * It works after oph_disconnect too, for as long as one of the connection's tensors lives. */
 OPH_API OPH_MUST_CHECK oph_status oph_tensor_copy(oph_connection *connection, const oph_tensor *to,
                                                   const oph_tensor *from, void *stream,
                                                   oph_error *err);
