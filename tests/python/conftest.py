@@ -14,6 +14,7 @@ def _own_environment(tmp_path_factory):
     """No test may find a daemon or a cache that belongs to whoever runs it."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("OPHOST_CACHE", os.fspath(tmp_path_factory.mktemp("cache")))
+        patch.setenv("STANDIN_IPC_DIR", os.fspath(tmp_path_factory.mktemp("ipc")))
         patch.delenv("OPHOST_ADDRESS", raising=False)
         yield
 
@@ -32,15 +33,13 @@ def host(daemon):
 
 
 @pytest.fixture(scope="session")
-def device_daemon(_own_environment, tmp_path_factory):
+def device_daemon(_own_environment):
     """It and this process get the stand-in CUDA driver, unless they are to use a real GPU."""
     with pytest.MonkeyPatch.context() as patch:
         if STANDIN:
             paths = filter(None, [STANDIN, os.environ.get("LD_LIBRARY_PATH")])
             patch.setenv("LD_LIBRARY_PATH", os.pathsep.join(paths))
-            driver = ctypes.CDLL(os.path.join(STANDIN, "libcuda.so.1"))
-            patch.setenv("STANDIN_IPC_DIR", os.fspath(tmp_path_factory.mktemp("ipc")))
-            assert driver.cuInit(0) == 0
+            assert ctypes.CDLL(os.path.join(STANDIN, "libcuda.so.1")).cuInit(0) == 0
         owner = ophost.connect(plugins=DEVICE_OPS)
     with owner:
         yield owner.address

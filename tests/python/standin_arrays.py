@@ -1,4 +1,4 @@
-"""A small array library over the stand-in CUDA driver, with as much of CuPy's face as ophost uses."""
+"""A small array library over the stand-in CUDA driver, with the parts of CuPy that ophost uses."""
 
 import contextlib
 import ctypes

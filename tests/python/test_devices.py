@@ -238,3 +238,25 @@ def test_no_driver_is_loaded_until_a_tensor_needs_it(monkeypatch):
         print(loaded())
     """)
     assert output == "[]\n['libcuda.']\n"
+
+
+def test_a_forked_child_cannot_use_the_parents_tensors(monkeypatch, device):
+    if STANDIN:
+        monkeypatch.setenv("LD_LIBRARY_PATH", STANDIN, prepend=os.pathsep)
+    output = run_script(f"""
+        import warnings
+        warnings.simplefilter("ignore", DeprecationWarning)  # a driver has threads
+        host = ophost.connect(plugins=DEVICE_OPS)
+        x = host.tensor(floats(3), "{device}")
+        if not os.fork():
+            try:
+                host.ops.bump(x)
+            except ophost.Error as error:
+                print(error.code, end=" ")
+            del x
+            print(host.ops.axpy(floats(3), floats(3)), flush=True)
+            os._exit(0)
+        print(os.wait()[1], host.ops.bump(x).numpy())
+    """)
+    code = "unavailable" if device == "cuda:0" else "invalid_argument"
+    assert output == f"{code} [0. 2. 4.]\n0 [1. 2. 3.]\n"
