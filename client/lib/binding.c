@@ -113,13 +113,13 @@ int32_t oph_binding_listed_entry(const struct oph_binding *binding, const struct
     return OPH_NO_ENTRY;
 }
 
-bool oph_binding_has(const struct oph_binding *binding, uint32_t combination)
+bool oph_binding_has(const struct oph_binding *binding, uint32_t combination, oph_device device)
 {
-    if (binding->entries[combination] != OPH_NO_ENTRY)
+    if (oph_device_is_cpu(device) && binding->entries[combination] != OPH_NO_ENTRY)
         return true;
     for (size_t i = 0; i < binding->n_listed; i++)
         if (binding->listed[i].variant.combination == combination &&
-            oph_device_equal(binding->listed[i].variant.device, binding->device))
+            oph_device_equal(binding->listed[i].variant.device, device))
             return true;
     return false;
 }

@@ -1,6 +1,8 @@
 /* Binds an op, at first and after each reload, crash, restart and fork. */
 #include "op.h"
 
+#include "protocol/scanner.h"
+
 /* How long a call that is about to be refused may spend looking for a newer schema. */
 #define SECOND_LOOK_NS (250 * OPH_MS)
 /* Each try means that the worker was replaced just as it was handed out. */
@@ -233,16 +235,25 @@ oph_status oph_bind(oph_connection *connection, const char *name, const oph_attr
                      err);
 }
 
-oph_status oph_op_warm(oph_op *op, oph_error *err)
+oph_status oph_op_warm_on(oph_op *op, const char *device, oph_error *err)
 {
     if (!op)
         return oph_error_null(err, "the op");
+    oph_device named = {0};
+    if (device)
+        OPH_TRY(oph_device_need(device, &named, err));
     for (uint32_t tries = 0; tries < OPH_MAX_VARIANTS + MAX_WARM_TRIES; tries++) {
         OPH_BINDING(binding, op);
         uint32_t count = oph_schema_variant_count(binding->schema);
         struct oph_variant variant = oph_variant_first(binding->schema);
-        variant.device = binding->device;
-        while (variant.combination < count && oph_binding_has(binding, variant.combination))
+        variant.device = device ? named : binding->device;
+        if (device && !(binding->schema->devices & named.device_type))
+            return oph_op_blame(op, binding,
+                                oph_refuse(err, "it has no implementation for %s",
+                                           oph_device_kind_name(named.device_type)),
+                                err);
+        while (variant.combination < count &&
+               oph_binding_has(binding, variant.combination, variant.device))
             variant.combination++;
         if (variant.combination == count && tries)
             break;
@@ -250,6 +261,11 @@ oph_status oph_op_warm(oph_op *op, oph_error *err)
             op, binding, variant.combination < count ? &variant : &binding->loaded, NULL, err));
     }
     return OPH_OK;
+}
+
+oph_status oph_op_warm(oph_op *op, oph_error *err)
+{
+    return oph_op_warm_on(op, NULL, err);
 }
 
 size_t oph_op_input_count(oph_op *op)

@@ -155,6 +155,8 @@ OPH_API uint64_t oph_op_hash(const oph_op *op);
 /* Builds and loads every variant now, where otherwise each would wait for its first use. An op that
  * is built for each shape gets them for one sample shape. */
 OPH_API OPH_MUST_CHECK oph_status oph_op_warm(oph_op *op, oph_error *err);
+/* The same on a device, such as "cuda:1". NULL means where the op runs on host tensors. */
+OPH_API OPH_MUST_CHECK oph_status oph_op_warm_on(oph_op *op, const char *device, oph_error *err);
 
 /* These two follow reloads: they answer for the version that the op last met. */
 OPH_API size_t oph_op_input_count(oph_op *op);
