@@ -54,6 +54,30 @@ oph_status oph_drivers_target(struct oph_cache *cache, oph_device device, const 
     return *out_target ? OPH_OK : oph_device_missing(device, (int)json_array_size(devices), err);
 }
 
+/* Each of the two drivers has half the time, so that one which hangs does not hide the other. */
+static oph_status list_in_turn(struct oph_cache *cache, int kind, json_t **out_devices,
+                               oph_error *err)
+{
+    const struct oph_limits *whole = cache->limits;
+    struct oph_limits half = *whole;
+    half.seconds /= 2;
+    half.deadline_ns = oph_deadline_in(half.seconds);
+    cache->limits = &half;
+    oph_status status = list(cache, kind, out_devices, err);
+    cache->limits = whole;
+    return status;
+}
+
+/* What a driver printed need not be UTF-8, as JSON must be. */
+static json_t *json_of_cause(char *cause)
+{
+    json_t *json = json_string(cause);
+    for (char *at = cause; !json && *at; at++)
+        if (*at & 0x80)
+            *at = '?';
+    return json ?: json_string(cause);
+}
+
 oph_status oph_drivers_report(struct oph_cache *cache, const char **out_json, oph_error *err)
 {
     json_t *all = json_pack("[{s:s, s:s, s:I, s:s}]", "device", "cpu", "model",
@@ -64,13 +88,13 @@ oph_status oph_drivers_report(struct oph_cache *cache, const char **out_json, op
     for (int kind = OPH_DEVICE_CUDA; report && kind <= OPH_ANY_DEVICE; kind *= 2) {
         json_t *devices;
         oph_error cause;
-        bool has_driver = list(cache, kind, &devices, &cause) == OPH_OK;
+        bool has_driver = list_in_turn(cache, kind, &devices, &cause) == OPH_OK;
         if (has_driver && json_array_size(devices))
             json_array_extend(all, devices);
         else
-            json_object_set_new(
-                absent, oph_device_kind_name(kind),
-                json_string(has_driver ? "the driver shows no device" : cause.message));
+            json_object_set_new(absent, oph_device_kind_name(kind),
+                                has_driver ? json_string("the driver shows no device")
+                                           : json_of_cause(cause.message));
     }
     char *text = json_dumps(report, 0);
     if (!text)

@@ -28,8 +28,15 @@ oph_status oph_handle_devices(struct oph_request *request, oph_error *err)
     } else if (failure) {
         OPH_AUTO_FREE oph_error *told = oph_steal(&failure);
         return oph_error_set(err, told->status, "cannot list the devices: %s", told->message);
+    } else if (oph_server_is_draining()) {
+        return oph_error_set(err, OPH_UNAVAILABLE, "the daemon is shutting down");
     } else if (!job) {
         job = oph_job_start("devices", &message, -1, on_listed, NULL);
     }
     return OPH_OK;
+}
+
+void oph_devices_drain(void)
+{
+    oph_job_cancel(oph_steal(&job));
 }

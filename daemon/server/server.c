@@ -1,6 +1,7 @@
 /* The loop: accepting, the pass that moves everything on, readiness and the drain. */
 #include "child.h"
 #include "connection.h"
+#include "devices.h"
 #include "events.h"
 #include "gateway.h"
 #include "protocol/address.h"
@@ -72,6 +73,7 @@ static void start_draining(void)
     oph_event("draining", NULL, NULL, NULL);
     server.draining = true;
     server.drain_until_ns = oph_deadline_in(oph_settings.drain_s);
+    oph_devices_drain();
     oph_watch_stop();
     oph_connections_close();
     oph_catalogue_clear();
