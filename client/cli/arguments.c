@@ -2,6 +2,7 @@
 #include "arguments.h"
 
 #include "npy.h"
+#include "protocol/device.h"
 #include "protocol/scanner.h"
 
 #include <getopt.h>
@@ -18,7 +19,7 @@ static const struct option_info {
     {OPH_OPTION_IN_DTYPE, 0, "--in-dtype", "DTYPE",
      "of ml_dtypes' 8- and 4-bit files; or INPUT=DTYPE"},
     {OPH_OPTION_LINES, 0, "--lines", NULL, "text files hold a string on each line"},
-    {OPH_OPTION_DEVICE, 0, "--device", "D", "the device to run on (default: cpu)"},
+    {OPH_OPTION_DEVICE, 0, "--device", "D", "cpu, cuda, opencl, or one such as cuda:1"},
     {OPH_OPTION_TIMEOUT, 0, "--timeout", "S", "stop the op after S seconds; inf for never"},
     {OPH_OPTION_FORMATS, 0, "--formats", "LIST", "the tensors' formats, such as x=NHWC,y=NHWC"},
     {OPH_OPTION_PRECISE, 0, "--precise", NULL, "the mode that puts precision before speed"},
@@ -124,7 +125,7 @@ static oph_status take_value(struct oph_arguments *arguments, enum oph_option bi
         return parse_seconds(text, true, &arguments->wait_s, err);
     case OPH_OPTION_DEVICE:
         arguments->device = text;
-        return OPH_OK;
+        return oph_device_need(text, &(oph_device){0}, err);
     case OPH_OPTION_FORMATS:
         arguments->formats = text;
         return OPH_OK;

@@ -65,19 +65,29 @@ static void print_built(const char *name, const char *destination, const msgpack
               count == 1 ? "" : "s");
     for (uint32_t i = 0; count && i < targets.size; i++)
         oph_print(stdout, "%s %s", i ? "," : " for", oph_as_str(&targets.ptr[i]));
+    msgpack_object_array kinds = oph_get_array(reply, "devices");
+    for (uint32_t i = 0; i < kinds.size; i++)
+        oph_print(stdout, "%s %s:0", i ? " and" : ", with this machine's",
+                  oph_as_str(&kinds.ptr[i]));
     putchar('\n');
     fflush(stdout);
+}
+
+static json_t *names_at(const msgpack_object *reply, const char *key)
+{
+    msgpack_object_array texts = oph_get_array(reply, key);
+    json_t *names = json_array();
+    for (uint32_t i = 0; i < texts.size; i++)
+        json_array_append_new(names, json_string(oph_as_str(&texts.ptr[i])));
+    return names;
 }
 
 static oph_status report_built(json_t *report, const char *name, const char *destination,
                                const msgpack_object *reply, oph_error *err)
 {
-    msgpack_object_array targets = oph_get_array(reply, "targets");
-    json_t *names = json_array();
-    for (uint32_t i = 0; i < targets.size; i++)
-        json_array_append_new(names, json_string(oph_as_str(&targets.ptr[i])));
-    json_t *entry = json_pack("{s:s,s:s,s:o,s:I}", "name", name, "path", destination, "targets",
-                              names, "builds", (json_int_t)oph_get_int(reply, "builds", 0));
+    json_t *entry = json_pack("{s:s,s:s,s:o,s:o,s:I}", "name", name, "path", destination, "targets",
+                              names_at(reply, "targets"), "devices", names_at(reply, "devices"),
+                              "builds", (json_int_t)oph_get_int(reply, "builds", 0));
     if (json_array_append_new(json_object_get(report, "plugins"), entry) != 0)
         return oph_refuse(err, "%s is written, but JSON takes only paths in UTF-8", destination);
     return OPH_OK;

@@ -11,16 +11,38 @@ static int widest(const json_t *object, const char *array, const char *key)
     return (int)width;
 }
 
+#define KINDS_SIZE sizeof "cpu,cuda,opencl"
+
+/* With no spaces, so that the column is one word. */
+static const char *kinds_text(const json_t *op, char text[KINDS_SIZE])
+{
+    const json_t *schema = json_object_get(op, "schema");
+    if (!json_is_object(schema))
+        return "-";
+    json_auto_t *kinds = oph_schema_kinds(schema);
+    text[0] = '\0';
+    for (size_t i = 0; i < json_array_size(kinds); i++)
+        snprintf(text + strlen(text), KINDS_SIZE - strlen(text), "%s%s", i ? "," : "",
+                 json_string_value(json_array_get(kinds, i)) ?: "");
+    return text;
+}
+
 static void print_ops(const json_t *reply)
 {
     int name_width = OPH_MAX(widest(reply, "ops", "name"), 2);
     int plugin_width = OPH_MAX(widest(reply, "ops", "plugin"), 6);
-    printf("%-*s  %-*s  %s\n", name_width, "OP", plugin_width, "PLUGIN", "DESCRIPTION");
+    int kinds_width = (int)strlen("DEVICES");
+    char kinds[KINDS_SIZE];
+    OPH_JSON_EACH (op, reply, "ops")
+        kinds_width = OPH_MAX(kinds_width, (int)strlen(kinds_text(op, kinds)));
+    printf("%-*s  %-*s  %-*s  %s\n", name_width, "OP", plugin_width, "PLUGIN", kinds_width,
+           "DEVICES", "DESCRIPTION");
     OPH_JSON_EACH (op, reply, "ops") {
         const json_t *schema = json_object_get(op, "schema");
         const char *doc = json_is_object(schema) ? oph_json_text(schema, "doc") : "(not serving)";
-        oph_print(stdout, "%-*s  %-*s  %.*s\n", name_width, oph_json_text(op, "name"), plugin_width,
-                  oph_json_text(op, "plugin"), (int)strcspn(doc, "\r\n"), doc);
+        oph_print(stdout, "%-*s  %-*s  %-*s  %.*s\n", name_width, oph_json_text(op, "name"),
+                  plugin_width, oph_json_text(op, "plugin"), kinds_width, kinds_text(op, kinds),
+                  (int)strcspn(doc, "\r\n"), doc);
     }
     fflush(stdout);
     OPH_JSON_EACH (plugin, reply, "plugins") {
@@ -102,12 +124,22 @@ static void print_rules(json_t *schema)
         puts("requires:");
     OPH_JSON_EACH (condition, schema, "requires")
         oph_print_indented(stdout, 2, json_string_value(condition) ?: "");
-    const char *const shown[] = {"name",    "id",    "doc",        "types",    "inputs",
-                                 "outputs", "attrs", "signatures", "requires", NULL};
+    const char *const shown[] = {"name",  "id",         "doc",      "types",   "inputs", "outputs",
+                                 "attrs", "signatures", "requires", "devices", NULL};
     if (print_members(schema, shown, "also:\n  "))
         putchar('\n');
     if (json_object_get(schema, "id"))
         printf("id: %lld\n", json_integer_value(json_object_get(schema, "id")));
+}
+
+static void print_kinds(const json_t *schema)
+{
+    if (!json_is_object(schema))
+        return;
+    json_auto_t *kinds = oph_schema_kinds(schema);
+    fputs("devices:\n  ", stdout);
+    oph_print_values(kinds, 0);
+    putchar('\n');
 }
 
 static void print_op(const json_t *op)
@@ -130,6 +162,7 @@ static void print_op(const json_t *op)
     print_section(schema, "inputs", "inputs");
     print_section(schema, "outputs", "outputs");
     print_section(schema, "attrs", "attributes");
+    print_kinds(schema);
     print_rules(schema);
     if (*oph_json_text(op, "error"))
         puts("error:");

@@ -88,3 +88,26 @@ oph_status oph_reply_parse(char *text, json_t **out_json, oph_error *err)
                      : oph_error_set(err, OPH_UNAVAILABLE, "cannot read the daemon's reply: %s",
                                      error.text);
 }
+
+oph_status oph_ask_devices(oph_connection *connection, json_t **out_reply, oph_error *err)
+{
+    char *text;
+    OPH_TRY(oph_devices(connection, &text, err));
+    return oph_reply_parse(text, out_reply, err);
+}
+
+json_t *oph_json_of_message(char *message)
+{
+    json_t *json = json_string(message);
+    if (json)
+        return json;
+    for (char *at = message; *at; at++)
+        if (*at & 0x80)
+            *at = '?';
+    return json_string(message);
+}
+
+json_t *oph_schema_kinds(const json_t *schema)
+{
+    return json_incref(json_object_get(schema, "devices")) ?: json_pack("[s]", "cpu");
+}

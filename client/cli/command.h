@@ -41,6 +41,9 @@ OPH_MUST_CHECK oph_status oph_bind_first_word(const struct oph_arguments *argume
 /* Describes the op that the first word stands for, or with no word lists all. */
 OPH_MUST_CHECK oph_status oph_ask_catalogue(const struct oph_arguments *arguments,
                                             json_t **out_reply, oph_error *err);
+/* {devices, absent}. The daemon's first answer waits for the drivers. */
+OPH_MUST_CHECK oph_status oph_ask_devices(oph_connection *connection, json_t **out_reply,
+                                          oph_error *err);
 /* No name starts with a digit. */
 static inline bool oph_word_is_id(const char *word)
 {
@@ -58,5 +61,9 @@ OPH_MUST_CHECK oph_status oph_need_plugins(const char *path, struct oph_strings 
 
 /* Consumes the text that libophost returned. */
 OPH_MUST_CHECK oph_status oph_reply_parse(char *text, json_t **out_json, oph_error *err);
+/* A compiler's or a driver's message need not be UTF-8, as JSON must be. May change it. */
+json_t *oph_json_of_message(char *message);
+/* The kinds of device that a schema has forms for. The caller owns the array. */
+json_t *oph_schema_kinds(const json_t *schema);
 
 #endif

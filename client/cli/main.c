@@ -37,7 +37,7 @@ static const struct command {
     {"list", "", oph_command_list, 0, 0, USES_OPS, "List the ops",
      "The errors of plugins go to standard error."},
     {"describe", "OP", oph_command_describe, 1, 1, USES_OPS,
-     "Show an op's inputs, outputs and attributes",
+     "Show an op's inputs, outputs, attributes and devices",
      "Also shows the error of its plugin's newest edit, if there is one."},
     {"new", "NAME", oph_command_new, 1, 1, 0, "Write a small plugin to start from",
      "Makes the folder NAME, with a manifest, an op in C and an input for it. NAME may be\n"
@@ -45,7 +45,8 @@ static const struct command {
     {"check", "PATH...", oph_command_check, 1, MANY, OPH_OPTION_JSON,
      "Build plugins and report their errors",
      "PATH is a plugin or a folder of plugins. Builds and loads every variant of every op\n"
-     "in a private daemon, so --address has no effect. Exits 1 on any error."},
+     "in a private daemon, so --address has no effect. Exits 1 on any error. Code for a\n"
+     "device that this machine lacks is named as not checked, which is no error."},
     {"header", "PATH", oph_command_header, 1, 1, OPH_OPTION_OUTPUT,
      "Write the C prototypes of a plugin's ops",
      "For a plugin with a build of its own. Prints the header, unless -o names a file.\n"
@@ -54,7 +55,8 @@ static const struct command {
      OPH_OPTION_OUTPUT | OPH_OPTION_TARGET | OPH_OPTION_JSON | MODES,
      "Make a plugin that loads with no compiler",
      "Builds every variant of every op, for this machine's CPU or for each --target.\n"
-     "--precise and --deterministic add those modes. Needs no daemon."},
+     "--precise and --deterministic add those modes. Device code is built for this machine's\n"
+     "first device of its kind, which must be there. Needs no daemon."},
     {"import", "FILE -o DIR", oph_command_import, 1, 1, OPH_OPTION_OUTPUT | OPH_OPTION_JSON,
      "Turn another system's op description into a plugin",
      "FILE is an Ascend .ini file, an msopgen JSON file or a SiMa JSON file. Says what it\n"
@@ -63,7 +65,7 @@ static const struct command {
      OPH_OPTION_OUTPUT | OPH_OPTION_PLUGINS | OPH_OPTION_WAIT,
      "Write a typed Python module for an op", "Prints the module, unless -o names a file."},
     {"status", "", oph_command_status, 0, 0, OPH_OPTION_WAIT | OPH_OPTION_JSON,
-     "Show a running daemon's plugins and workers",
+     "Show a running daemon's devices, plugins and workers",
      "Exits 0 only when the daemon is ready. With --wait, waits for that."},
     {"stats", "", oph_command_stats, 0, 0, OPH_OPTION_WAIT | OPH_OPTION_JSON,
      "Show a running daemon's calls, errors and times",

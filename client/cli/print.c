@@ -41,6 +41,13 @@ void oph_print_indented(FILE *file, int indent, const char *text)
     }
 }
 
+void oph_print_hanging(int indent, const char *text)
+{
+    int length = (int)strcspn(text, "\n");
+    oph_print(stdout, "%.*s\n", length, text);
+    oph_print_indented(stdout, indent, text + length + (text[length] == '\n'));
+}
+
 void oph_print_json(const json_t *json)
 {
     json_dumpf(json, stdout, JSON_ENSURE_ASCII);

@@ -10,6 +10,8 @@
 OPH_PRINTF(2) void oph_print(FILE *file, const char *format, ...);
 /* Each line of text, indented. */
 void oph_print_indented(FILE *file, int indent, const char *text);
+/* Ends a line of stdout with the text, whose further lines are indented. */
+void oph_print_hanging(int indent, const char *text);
 /* One line on stdout. */
 void oph_print_json(const json_t *json);
 /* A number, bool or string on stdout. A real gets the fewest digits that tell it apart, up to

@@ -1,6 +1,14 @@
 /* ophost stats. */
 #include "command.h"
 
+/* Each is shown as a mean over the answered calls. */
+static const struct {
+    const char *title, *key;
+} shares[] = {{"TRANSFER", "transfer_seconds"},
+              {"WAIT", "wait_seconds"},
+              {"COMPUTE", "compute_seconds"},
+              {"OF IT SYNC", "synchronise_seconds"}};
+
 static double number(const json_t *object, const char *key)
 {
     return json_number_value(json_object_get(object, key));
@@ -37,9 +45,11 @@ static void print_op(const json_t *op, int op_width, int version_width)
     if (n_answered > 0) {
         print_time(number(op, "seconds") / n_answered);
         print_time(bound_of(json_object_get(op, "latency_buckets"), 0.99, n_answered));
-        print_time(number(op, "synchronise_seconds") / n_answered);
+        for (size_t i = 0; i < OPH_COUNT(shares); i++)
+            print_time(number(op, shares[i].key) / n_answered);
     } else {
-        printf(" %10s %10s %10s", "-", "-", "-");
+        for (size_t i = 0; i < 2 + OPH_COUNT(shares); i++)
+            printf(" %10s", "-");
     }
     printf(" %10.1f", number(op, "copied_bytes") / OPH_MIB);
     json_object_foreach (errors, kind, count)
@@ -62,8 +72,11 @@ static void print_stats(const json_t *stats)
         op_width = OPH_MAX(op_width, (int)strlen(oph_json_text(op, "op")));
         version_width = OPH_MAX(version_width, (int)strlen(oph_json_text(op, "version")));
     }
-    printf("%-*s  %-*s %10s %7s %10s %10s %10s %10s\n", op_width, "OP", version_width, "VERSION",
-           "CALLS", "ERRORS", "MEAN", "99% UNDER", "MEAN SYNC", "MiB COPIED");
+    printf("%-*s  %-*s %10s %7s %10s %10s", op_width, "OP", version_width, "VERSION", "CALLS",
+           "ERRORS", "MEAN", "99% UNDER");
+    for (size_t i = 0; i < OPH_COUNT(shares); i++)
+        printf(" %10s", shares[i].title);
+    puts(" MiB COPIED");
     OPH_JSON_EACH (op, stats, "ops")
         print_op(op, op_width, version_width);
 }

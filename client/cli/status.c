@@ -5,6 +5,8 @@
 
 /* How long a daemon may take to answer before a probe calls it stuck. */
 #define ANSWER_S 2
+/* The first request starts the drivers, which may take long. A probe often has only a second. */
+#define DEVICES_S 0.5
 #define READY_POLL_US 20000
 
 static long long integer(const json_t *object, const char *key)
@@ -34,6 +36,22 @@ static void print_sandbox(const json_t *sandbox)
     putchar('\n');
 }
 
+static void print_devices(const json_t *reply)
+{
+    puts("\nDevices:");
+    OPH_JSON_EACH (device, reply, "devices")
+        oph_print(stdout, "%-8s %s, %lld MiB\n", oph_json_text(device, "device"),
+                  oph_json_text(device, "model"),
+                  integer(device, "memory_bytes") / (long long)OPH_MIB);
+    const char *kind;
+    json_t *cause, *absent = json_object_get(reply, "absent_devices");
+    json_object_foreach (absent, kind, cause) {
+        oph_print(stdout, "%-8s none: ", kind);
+        oph_print_hanging(9, json_string_value(cause) ?: "");
+    }
+    oph_print_indented(stdout, 0, oph_json_text(reply, "devices_error"));
+}
+
 static void print_status(const json_t *reply)
 {
     oph_print(stdout, "ophostd %s is %s\n", oph_json_text(reply, "release"),
@@ -49,6 +67,7 @@ static void print_status(const json_t *reply)
         }
     }
     print_sandbox(json_object_get(reply, "sandbox"));
+    print_devices(reply);
     puts("\nPlugins:");
     OPH_JSON_EACH (plugin, reply, "plugins")
         oph_print_plugin(oph_json_text(plugin, "state"), plugin, oph_json_text(plugin, "origin"));
@@ -60,13 +79,9 @@ static void print_status(const json_t *reply)
 }
 
 /* Gives the first reply that says ready, or the last one in the time that --wait allows. */
-static oph_status ask_until_ready(const struct oph_arguments *arguments, json_t **reply,
+static oph_status ask_until_ready(oph_connection *connection, uint64_t ready_by_ns, json_t **reply,
                                   oph_error *err)
 {
-    uint64_t ready_by_ns = oph_deadline_in(arguments->wait_s);
-    uint64_t answer_by_ns = oph_deadline_in(arguments->wait_s + ANSWER_S);
-    OPH_CONNECTION(connection);
-    OPH_TRY(oph_connect_running(arguments, &answer_by_ns, &connection, err));
     for (;; usleep(READY_POLL_US)) {
         char *text;
         OPH_TRY(oph_daemon_status(connection, &text, err));
@@ -77,13 +92,33 @@ static oph_status ask_until_ready(const struct oph_arguments *arguments, json_t 
     }
 }
 
+/* No driver has a say in readiness, so a failure here is only shown. */
+static void add_devices(oph_connection *connection, json_t *reply)
+{
+    json_auto_t *found = NULL;
+    oph_error err;
+    oph_status status = oph_ask_devices(connection, &found, &err);
+    if (status == OPH_CANCELLED)
+        oph_error_write(&err, status, 0, "the drivers have not answered yet");
+    json_object_set(reply, "devices", json_object_get(found, "devices") ?: json_null());
+    json_object_set(reply, "absent_devices", json_object_get(found, "absent") ?: json_null());
+    json_object_set_new(reply, "devices_error",
+                        status == OPH_OK ? json_null() : oph_json_of_message(err.message));
+}
+
 oph_status oph_command_status(const struct oph_arguments *arguments, oph_error *err)
 {
+    uint64_t ready_by_ns = oph_deadline_in(arguments->wait_s);
+    uint64_t answer_by_ns = oph_deadline_in(arguments->wait_s + ANSWER_S);
+    OPH_CONNECTION(connection);
     json_auto_t *reply = NULL;
-    oph_status status = ask_until_ready(arguments, &reply, err);
+    oph_status status = oph_connect_running(arguments, &answer_by_ns, &connection, err)
+                            ?: ask_until_ready(connection, ready_by_ns, &reply, err);
     if (status == OPH_CANCELLED)
         return oph_error_set(err, OPH_TIMEOUT, "the daemon does not answer");
     OPH_TRY(status);
+    answer_by_ns = oph_deadline_in(DEVICES_S); /* the connection reads it in each wait */
+    add_devices(connection, reply);
     (arguments->given & OPH_OPTION_JSON ? oph_print_json : print_status)(reply);
     return is_ready(reply) ? OPH_OK
                            : oph_error_set(err, OPH_UNAVAILABLE, "the daemon is not ready");

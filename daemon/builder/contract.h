@@ -56,7 +56,7 @@
  *     with an empty memfd as fd, and the keys that `build` also takes
  *     Builds every variant for each target, by default `native`, and writes a built plugin into the
  *     fd, as a pack. `build_seconds` is for each variant. `destination` is only looked at.
- *  -> {targets: [name], builds: a count}
+ *  -> {targets: [name], devices: [kind], builds: a count}
  *
  * {job: "unpack", destination} with a built plugin's pack as fd
  *     Writes its files into that folder, and replaces none that an earlier `unpack` did not write.

@@ -18,7 +18,7 @@
 #include <errno.h>
 #include <sys/wait.h>
 
-#define DRIVER_SECONDS 30
+#define DRIVER_SECONDS 60 /* for both */
 
 struct job {
     const msgpack_object *request;
@@ -282,6 +282,7 @@ static oph_status run_prebuild(struct job *job, oph_error *err)
     struct oph_prebuilt prebuilt;
     OPH_TRY(oph_prebuild(&workshop, &order, &prebuilt, err));
     put_words(job->reply, "targets", prebuilt.targets);
+    put_words(job->reply, "devices", prebuilt.devices);
     oph_put_int(job->reply, "builds", (int64_t)prebuilt.n_builds);
     return oph_disk_write_fd(job->fd, "the built plugin", prebuilt.pack.encoded, err);
 }

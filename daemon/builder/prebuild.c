@@ -3,6 +3,7 @@
 #include "prebuild.h"
 
 #include "contract.h"
+#include "drivers.h"
 #include "elf_file.h"
 #include "names.h"
 #include "recipe.h"
@@ -304,6 +305,24 @@ static oph_status add_targets(struct making *making, json_t *targets, oph_error 
     return OPH_OK;
 }
 
+/* A plugin that quietly lacked a device's builds would fail only where it is deployed. */
+static oph_status find_devices(struct making *making, oph_error *err)
+{
+    for (size_t i = 0; i < making->manifest->n_forms; i++) {
+        const struct oph_manifest_op *form = making->manifest->forms[i];
+        if (form->kind == OPH_DEVICE_CPU || !oph_manifest_compiles(making->manifest, form))
+            continue;
+        const char *target, *kind = oph_device_kind_name(form->kind);
+        if (oph_drivers_target(making->workshop->cache, device_of(form), &target, err) != OPH_OK)
+            return oph_error_prefix(err, err->status,
+                                    "op \"%s\" can be built for %s only on a machine with such a "
+                                    "device: ",
+                                    form->schema->name, kind);
+        oph_words_add_new(&making->result->devices, kind);
+    }
+    return OPH_OK;
+}
+
 static oph_status add_index(struct making *making, json_t *targets, oph_error *err)
 {
     struct oph_words folders = oph_manifest_system_folders(making->manifest);
@@ -335,6 +354,7 @@ oph_status oph_prebuild(struct oph_workshop *workshop, const struct oph_order *o
     OPH_TRY(count_builds(&making, err));
     OPH_TRY(add_own_files(&making, err));
     OPH_TRY(oph_unpack_check(&out_prebuilt->pack, order->destination, err));
+    OPH_TRY(find_devices(&making, err));
     OPH_TRY(add_targets(&making, targets, err));
     return add_index(&making, targets, err);
 }

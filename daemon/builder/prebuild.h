@@ -14,6 +14,7 @@ struct oph_order {
 struct oph_prebuilt {
     struct oph_pack pack;
     struct oph_words targets; /* as the index names them */
+    struct oph_words devices; /* the kinds, other than the CPU, that it has builds for */
     size_t n_builds;
 };
 
