@@ -28,6 +28,8 @@ static oph_status ask(oph_connection *connection, const struct oph_peer_request 
         return oph_load(connection, request->subject, out_json, err);
     case OPH_PEER_UNLOAD:
         return oph_unload(connection, request->subject, err);
+    case OPH_PEER_DEVICES:
+        return oph_devices(connection, out_json, err);
     case OPH_PEER_STATS:
         return oph_stats(connection, out_json, err);
     default:

@@ -21,6 +21,7 @@ static const struct call {
     [OPH_PEER_LOAD] = {"load", "path", true, CALL_KEYS("call", "path")},
     [OPH_PEER_UNLOAD] = {"unload", "plugin", true, CALL_KEYS("call", "plugin")},
     [OPH_PEER_LIST] = {"list", NULL, false, CALL_KEYS("call")},
+    [OPH_PEER_DEVICES] = {"devices", NULL, false, CALL_KEYS("call")},
     [OPH_PEER_STATUS] = {"status", NULL, false, CALL_KEYS("call")},
     [OPH_PEER_STATS] = {"stats", NULL, false, CALL_KEYS("call")},
 };
@@ -121,7 +122,7 @@ static oph_status read_call(struct oph_peer_request *request, oph_error *err)
         return oph_refuse(err, "the call \"evaluate\" is not supported in this release");
     return oph_error_set(err, OPH_NOT_FOUND,
                          "there is no call \"%.100s\"; the calls are execute, infer, supports, "
-                         "open, close, list, describe, load, unload, status and stats",
+                         "open, close, list, describe, load, unload, devices, status and stats",
                          name);
 }
 

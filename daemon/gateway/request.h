@@ -20,6 +20,7 @@ enum oph_peer_call {
     OPH_PEER_LOAD,
     OPH_PEER_UNLOAD,
     OPH_PEER_LIST,
+    OPH_PEER_DEVICES,
     OPH_PEER_STATUS,
     OPH_PEER_STATS
 };

@@ -1,7 +1,8 @@
 /* The counts, the metrics that show them, and the log. */
-#include "support/daemon.h"
+#include "support/drivers.h"
 
 #include <arpa/inet.h>
+#include <dlfcn.h>
 #include <signal.h>
 
 static oph_error err;
@@ -150,6 +151,18 @@ static char *ask(const char *request)
     return test_format("%.*s", got > 0 ? (int)got : 0, reply);
 }
 
+static void require_promtool_clean(const char *reply)
+{
+    const char *promtool = getenv("PROMTOOL");
+    if (!promtool) {
+        test_skip("$PROMTOOL is not set; `make test` sets it");
+        return;
+    }
+    test_write("metrics.txt", strstr(reply, "\r\n\r\n") + 4);
+    struct test_run run = RUN("sh", "-c", "exec \"$0\" check metrics <metrics.txt", promtool);
+    REQUIRE(run.status == 0, "%s%s", run.out, run.err);
+}
+
 #define ODD_NAME "q\"\\\n} 1\nx"
 
 /* A plugin whose name would end a label and a line, and whose op prints a line like the daemon's.
@@ -182,14 +195,92 @@ TEST(metrics_pass_promtool_and_no_name_can_forge_a_label)
     REQUIRE_CONTAINS(reply,
                      "\nophost_calls_total{op=\"odd\",plugin=\"q\\\"\\\\\\n} 1\\nx\",version=");
     REQUIRE_CONTAINS(reply, ",le=\"+Inf\"} 3\n");
-    const char *promtool = getenv("PROMTOOL");
-    if (!promtool) {
-        test_skip("$PROMTOOL is not set; `make test` sets it");
-        return;
+    require_promtool_clean(reply);
+}
+
+static double seconds_of(const json_t *row, const char *share)
+{
+    const json_t *value = json_object_get(row, test_format("%s_seconds", share));
+    REQUIRE(json_is_real(value), "a row has no %s_seconds", share);
+    return json_real_value(value);
+}
+
+/* The command's row is a name, a version, two counts, and then times, each with its unit. */
+static void require_mean(const char *table, int nth_time, double expected_s)
+{
+    char *rest = test_format("%s", strstr(table, "\nmark ")), *word = strtok(rest, " ");
+    for (int i = 0; i < 4 + 2 * nth_time; i++)
+        word = strtok(NULL, " ");
+    const char *unit = strtok(NULL, " ");
+    double unit_s = *unit == 'u' ? 1e-6 : *unit == 'm' ? 1e-3 : 1;
+    ck_assert_double_eq_tol(strtod(word, NULL), expected_s / unit_s, 0.051);
+}
+
+static const char *const shares[] = {"transfer", "wait", "compute", "synchronise"};
+
+static void require_shown_everywhere(const json_t *row)
+{
+    const char *metrics = ask("GET /metrics HTTP/1.1\r\n\r\n");
+    const char *table = RUN(TEST_OPHOST, "stats", "--address", test_address()).out;
+    REQUIRE_CONTAINS(table, "99% UNDER   TRANSFER       WAIT    COMPUTE OF IT SYNC MiB COPIED\n");
+    REQUIRE_CONTAINS(table, "\nmark ");
+    for (int i = 0; i < (int)COUNT(shares); i++) {
+        const char *name = test_format("\nophost_%s_seconds_total{op=\"mark\",", shares[i]);
+        REQUIRE_CONTAINS(metrics, name);
+        double seconds = seconds_of(row, shares[i]);
+        ck_assert_double_eq_tol(strtod(strchr(strstr(metrics, name), ' '), NULL), seconds, 1e-6);
+        require_mean(table, 2 + i, seconds / (double)answered(row, 0));
     }
-    test_write("metrics.txt", strstr(reply, "\r\n\r\n") + 4);
-    struct test_run run = RUN("sh", "-c", "exec \"$0\" check metrics <metrics.txt", promtool);
-    REQUIRE(run.status == 0, "%s%s", run.out, run.err);
+    require_promtool_clean(metrics);
+}
+
+TEST_EACH(time_is_split_into_transfer_wait_and_compute, COUNT(test_marks))
+{
+    const char *device = test_marks[_i].device;
+    if (!test_use_device(device))
+        return;
+    START_DAEMON("--plugins", TEST_MARKS, "--metrics", "127.0.0.1:0");
+    oph_connection *connection = test_connect();
+    /* At odd places, so that even a device which shares the host's memory needs copies. */
+    int32_t *memory = test_shared(connection, OPH_INT32, SHAPE(256))->data;
+    oph_tensor x = oph_tensor_wrap(memory + 1, OPH_INT32, SHAPE(100));
+    oph_tensor y = oph_tensor_wrap(memory + 129, OPH_INT32, SHAPE(100));
+    oph_op *mark = test_bind(connection, "mark");
+    for (int i = 0; i < 2; i++)
+        REQUIRE_OK(oph_execute(mark, INPUTS(&x), (oph_tensor *[]){&y}, 1,
+                               OPH_CALL_OPTIONS(.device = device), &err));
+    test_disconnect(connection);
+    connection = test_connect();
+    WAIT_UNTIL(integer(stats_of(connection), "workers") == 0); /* so the counts are final */
+    ck_assert_int_eq(answered(row_of(connection, "mark"), 0), 2);
+    json_t *row = row_of(connection, "mark");
+    ck_assert_int_eq(seconds_of(row, "transfer") > 0, strcmp(device, "cpu") != 0);
+    ck_assert_double_eq(seconds_of(row, "wait"), 0); /* host tensors have no producer */
+    ck_assert_double_gt(seconds_of(row, "compute"), 0);
+    ck_assert_double_eq_tol(seconds_of(row, "transfer") + seconds_of(row, "compute"),
+                            json_real_value(json_object_get(row, "seconds")), 1e-9);
+    require_shown_everywhere(row);
+}
+
+/* This process needs the driver too, and its loader has read $LD_LIBRARY_PATH already. */
+TEST(the_wait_for_tensors_on_a_gpu_is_counted)
+{
+    test_use_device("cuda");
+    ck_assert_ptr_nonnull(dlopen(TEST_BUILD_DIR "/tests/cuda-standin/libcuda.so.1", RTLD_NOW));
+    START_DAEMON("--plugins", TEST_MARKS, "--metrics", "127.0.0.1:0");
+    oph_connection *connection = test_connect();
+    oph_tensor *x, *y = NULL;
+    REQUIRE_OK(oph_tensor_new_on(connection, "cuda", OPH_INT32, SHAPE(100), &x, &err));
+    REQUIRE_OK(oph_execute(test_bind(connection, "mark"), INPUTS(x), &y, 1, NULL, &err));
+    oph_tensor_free(x);
+    oph_tensor_free(y);
+    test_disconnect(connection);
+    connection = test_connect();
+    WAIT_UNTIL(integer(stats_of(connection), "workers") == 0); /* so the counts are final */
+    ck_assert_int_eq(answered(row_of(connection, "mark"), 0), 1);
+    json_t *row = row_of(connection, "mark");
+    ck_assert_double_gt(seconds_of(row, "wait"), 0);
+    require_shown_everywhere(row);
 }
 
 TEST(the_listener_is_read_only_and_cannot_be_clogged)
