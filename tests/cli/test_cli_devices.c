@@ -104,6 +104,17 @@ TEST(status_does_not_wait_for_a_slow_driver)
     test_daemon_stop(daemon, SIGTERM);
 }
 
+/* So that not even their own time limit ends them. Returns how many there are. */
+static int freeze_builders(pid_t daemon)
+{
+    char *list = test_read(test_format("/proc/%d/task/%d/children", daemon, daemon), NULL);
+    int count = 0;
+    for (pid_t pid; (pid = (pid_t)strtol(list, &list, 10)) > 0;)
+        if (strstr(RUN("cat", test_format("/proc/%d/comm", pid)).out, "builder"))
+            count += kill(pid, SIGSTOP) == 0;
+    return count;
+}
+
 static bool stop_once(void *daemon)
 {
     if (*(pid_t *)daemon)
@@ -116,13 +127,14 @@ TEST(a_driver_that_hangs_changes_neither_readiness_nor_shutdown)
 {
     use_driver("pause();");
     test_write("bad/ophost.yaml", "nonsense");
-    pid_t daemon = SERVE("--strict", "--plugins", "bad");
+    pid_t daemon = SERVE("--strict", "--plugins", "bad", "--build-timeout", "100000");
     EXITS(0, "list");
     struct test_run run = EXITS(1, "status");
     REQUIRE_CONTAINS(run.out, "the drivers have not answered yet");
     REQUIRE_CONTAINS(run.err, "the daemon is not ready");
 
-    /* A daemon that sat out the driver's time limit would answer this with the devices. */
+    /* The signal comes while a request waits, which must not start the asking again. */
+    ck_assert_int_ge(freeze_builders(daemon), 1);
     pid_t to_stop = 0;
     oph_connection *connection;
     oph_error err;
