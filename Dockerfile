@@ -3,7 +3,7 @@ FROM debian:12-slim AS build
 RUN apt-get update && apt-get install --yes --no-install-recommends \
     gcc libc6-dev cmake ninja-build pkgconf \
     libffi-dev libinih-dev libjansson-dev libmsgpack-dev libnanomsg-dev libseccomp-dev \
-    libsodium-dev libsystemd-dev libuv1-dev libyaml-dev
+    libsodium-dev libsystemd-dev libuv1-dev libyaml-dev opencl-c-headers
 COPY . /source
 RUN cmake -S /source -B /build -G Ninja && cmake --build /build && \
     DESTDIR=/stage cmake --install /build --prefix /usr/local --strip

@@ -220,12 +220,12 @@ TEST(list_and_describe_show_the_schemas)
 {
     const char *list = OUTPUT("list", TESTING);
     REQUIRE_CONTAINS(list, "\nreverse ");
-    REQUIRE_CONTAINS(list, " bundled  Turns each row into probabilities");
+    REQUIRE_CONTAINS(list, " bundled  cpu,cuda  Turns each row into probabilities");
     ck_assert_str_eq(text_at(first_of(JSON("list", TESTING), "ops"), "plugin"), "testing");
     REQUIRE_CONTAINS(OUTPUT("describe", "describe", TESTING),
                      "\ninputs:\n  x  float32[N] (optional)\noutputs:\n  text  uint8[256]\n"
                      "attributes:\n  count  int (required)\n  scale  float = 0.5\n"
-                     "  flag   bool = true\n  label  str = \"plain\"\nid: ");
+                     "  flag   bool = true\n  label  str = \"plain\"\ndevices:\n  cpu\nid: ");
 }
 
 TEST(a_path_without_plugins_is_refused)

@@ -117,6 +117,8 @@ TEST_ONCE(a_query_says_whether_an_op_takes_inputs_and_why_not)
     SUPPORTS(OPH_INVALID_ARGUMENT, "no root", root, with_values(t("float32[] -4")));
     oph_spec *elsewhere = spec("float32[2,3]");
     elsewhere->device = (oph_device){OPH_DEVICE_CUDA, 0};
+    SUPPORTS(OPH_INVALID_ARGUMENT, "no implementation for cuda & only for cpu", pool, elsewhere);
+    elsewhere->device.device_type = 10;
     SUPPORTS(OPH_INVALID_ARGUMENT, "\"x\" & device", pool, elsewhere);
 }
 

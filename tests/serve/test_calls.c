@@ -135,9 +135,12 @@ TEST(wrong_tensors_are_refused_before_the_op_runs)
     REFUSED("float64", INPUTS(&dtype), y, 1, NULL);
     REFUSED("rank 1", INPUTS(&rank), y, 1, NULL);
     REFUSED("\"x\" is NULL", INPUTS(&null), y, 1, NULL);
-    REFUSED("device of type 2", INPUTS(&gpu), y, 1, NULL);
+    REFUSED("no implementation for cuda, where its tensors lie", INPUTS(&gpu), y, 1, NULL);
+    gpu.device.device_type = 10;
+    REFUSED("input \"x\" is on a device of type 10", INPUTS(&gpu), y, 1, NULL);
     REFUSED("output \"y\"", INPUTS(&good), (oph_tensor *[]){&dtype}, 1, NULL);
-    REFUSED("\"cuda\"", INPUTS(&good), y, 1, OPH_CALL_OPTIONS(.device = "cuda"));
+    REFUSED("no implementation for cuda, only for cpu", INPUTS(&good), y, 1,
+            OPH_CALL_OPTIONS(.device = "cuda"));
     REFUSED("timeout", INPUTS(&good), y, 1, OPH_CALL_OPTIONS(.timeout_s = NAN));
     REFUSED("struct_size", INPUTS(&good), y, 1, &(oph_call_options){0});
     ck_assert_ptr_null(y[0]);
