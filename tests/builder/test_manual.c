@@ -91,6 +91,13 @@ TEST(the_commands_of_the_guide_print_what_it_shows)
     ck_assert_int_ge(run_console_blocks("writing-an-op.md"), 9);
 }
 
+TEST(the_page_on_devices_runs_its_kernel)
+{
+    write_examples("devices.md");
+    save("x.npy", oph_tensor_wrap((float[]){1, -2, 3, -4, 5, 9}, OPH_FLOAT32, SHAPE(2, 3)));
+    ck_assert_int_ge(run_console_blocks("devices.md"), 1);
+}
+
 TEST(dot_needs_no_code)
 {
     write_examples("writing-an-op.md");

@@ -29,6 +29,12 @@ def test_the_readme_runs(monkeypatch):
     exec(source, {})
 
 
+@pytest.mark.parametrize("device", ["cpu", "opencl"])
+def test_lerp_is_pytorchs(host, device):
+    a, b = torch.rand(2, 3, 1001, generator=torch.Generator().manual_seed(1))
+    torch.testing.assert_close(host.ops.lerp(a, b, share=0.25, device=device), a.lerp(b, 0.25))
+
+
 def jpeg(width, height, mode="RGB", **options):
     noise = np.random.default_rng(width).integers(0, 256, (7, 9, 3), np.uint8)
     file = io.BytesIO()
