@@ -67,8 +67,7 @@ static void print_built(const char *name, const char *destination, const msgpack
         oph_print(stdout, "%s %s", i ? "," : " for", oph_as_str(&targets.ptr[i]));
     msgpack_object_array kinds = oph_get_array(reply, "devices");
     for (uint32_t i = 0; i < kinds.size; i++)
-        oph_print(stdout, "%s %s:0", i ? " and" : ", with this machine's",
-                  oph_as_str(&kinds.ptr[i]));
+        oph_print(stdout, "%s %s", i ? " and" : ", with", oph_as_str(&kinds.ptr[i]));
     putchar('\n');
     fflush(stdout);
 }

@@ -305,7 +305,8 @@ static oph_status add_targets(struct making *making, json_t *targets, oph_error 
     return OPH_OK;
 }
 
-/* A plugin that quietly lacked a device's builds would fail only where it is deployed. */
+/* A plugin that quietly lacked a device's builds would fail only where it is deployed.
+ * CUDA's recipe judges for itself, since it can do without a GPU. */
 static oph_status find_devices(struct making *making, oph_error *err)
 {
     for (size_t i = 0; i < making->manifest->n_forms; i++) {
@@ -313,7 +314,8 @@ static oph_status find_devices(struct making *making, oph_error *err)
         if (form->kind == OPH_DEVICE_CPU || !oph_manifest_compiles(making->manifest, form))
             continue;
         const char *target, *kind = oph_device_kind_name(form->kind);
-        if (oph_drivers_target(making->workshop->cache, device_of(form), &target, err) != OPH_OK)
+        if (form->kind != OPH_DEVICE_CUDA &&
+            oph_drivers_target(making->workshop->cache, device_of(form), &target, err) != OPH_OK)
             return oph_error_prefix(err, err->status,
                                     "op \"%s\" can be built for %s only on a machine with such a "
                                     "device: ",

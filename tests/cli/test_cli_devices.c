@@ -282,10 +282,10 @@ TEST(header_declares_the_host_functions_of_every_device)
     REQUIRE(run.status == 0, "%s", run.err);
 }
 
-TEST(build_needs_each_device_and_then_writes_nothing)
+TEST(build_needs_an_opencl_device_and_then_writes_nothing)
 {
     use_no_devices();
-    REQUIRE_FAILURE("op \"mark\" can be built for cuda only on a machine with such a device",
+    REQUIRE_FAILURE("op \"mark\" can be built for opencl only on a machine with such a device",
                     "build", marks, "-o", "built");
     ck_assert_int_ne(access("built", F_OK), 0);
 }
@@ -297,7 +297,7 @@ TEST(a_built_plugin_runs_on_each_device_with_no_compiler)
     test_use_gpus(2);
     const char *text = OUTPUT("build", marks, "-o", "built");
     REQUIRE_CONTAINS(text, ": 5 builds for native");
-    REQUIRE_CONTAINS(text, ", with this machine's cuda:0 and opencl:0\n");
+    REQUIRE_CONTAINS(text, ", with cuda and opencl\n");
     json_t *plugin = first_of(JSON("build", marks, "-o", "built"), "plugins");
     require_json(json_object_get(plugin, "devices"), "[\"cuda\", \"opencl\"]");
 
