@@ -149,6 +149,36 @@ TEST(an_op_keeps_its_own_files_signals_and_timers)
     trial_stop(trial);
 }
 
+static long long only_worker(oph_connection *connection)
+{
+    const json_t *workers;
+    WAIT_UNTIL(json_array_size(workers = json_object_get(test_status(connection), "workers")) == 1);
+    return json_integer_value(json_object_get(json_array_get(workers, 0), "pid"));
+}
+
+/* Else the kernel may forget the name's inode, to which the right to read it belongs. */
+TEST(a_worker_holds_the_files_of_proc_that_it_may_read)
+{
+    write_attempts();
+    struct trial trial = trial_start("on");
+    if (skips_for_kernel(trial.connection))
+        return;
+    ck_assert_int_eq(attempt(trial.connection, "read", "/proc/meminfo"), 0);
+    glob_t found;
+    REQUIRE(glob(test_format("/proc/%lld/fd/*", only_worker(trial.connection)), 0, NULL, &found) ==
+                0,
+            "no fds");
+    size_t n_held = 0;
+    for (size_t i = 0; i < found.gl_pathc; i++) {
+        char target[64] = "";
+        n_held += readlink(found.gl_pathv[i], target, sizeof target - 1) > 0 &&
+                  strcmp(target, "/proc/meminfo") == 0;
+    }
+    globfree(&found);
+    ck_assert_uint_ge(n_held, 1);
+    trial_stop(trial);
+}
+
 TEST(every_thread_of_a_worker_is_confined_and_its_address_space_is_not_limited)
 {
     write_attempts();
@@ -156,10 +186,7 @@ TEST(every_thread_of_a_worker_is_confined_and_its_address_space_is_not_limited)
     if (skips_for_kernel(trial.connection))
         return;
     REQUIRE(attempt(trial.connection, "signal itself", "") == 0, "the op failed");
-    const json_t *workers;
-    WAIT_UNTIL(
-        json_array_size(workers = json_object_get(test_status(trial.connection), "workers")) == 1);
-    long long pid = json_integer_value(json_object_get(json_array_get(workers, 0), "pid"));
+    long long pid = only_worker(trial.connection);
     glob_t found;
     REQUIRE(glob(test_format("/proc/%lld/task/*/status", pid), 0, NULL, &found) == 0, "no threads");
     REQUIRE(found.gl_pathc >= 3, "expected the main thread, the door's and a lane's");
