@@ -2,6 +2,7 @@
 #include "entry.h"
 
 #include "contract.h"
+#include "staging.h"
 
 #include <dlfcn.h>
 #include <sys/statvfs.h>
@@ -61,8 +62,13 @@ static oph_status load_program(struct oph_entry *entry, void *library, const cha
     const struct oph_device_ops *ops = entry->device->ops;
     const uint64_t *size = dlsym(library, OPH_PROGRAM_SYMBOL "_size");
     const void *bytes = dlsym(library, OPH_PROGRAM_SYMBOL);
-    if (size && bytes)
-        OPH_TRY(ops->program_load(entry->device, bytes, *size, &entry->program, err));
+    oph_status status = size && bytes
+                            ? ops->program_load(entry->device, bytes, *size, &entry->program, err)
+                            : OPH_OK;
+    if (status != OPH_OK) {
+        oph_staging_die_if_lost(entry->device);
+        return status;
+    }
     if (!entry->launch_rule)
         return OPH_OK;
     void *kernel;

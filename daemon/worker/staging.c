@@ -46,6 +46,14 @@ struct oph_staging {
     char elements[OPH_MAX_CALL_TENSORS + 2][16]; /* which queued fills borrow */
 };
 
+void oph_staging_die_if_lost(struct oph_open_device *device)
+{
+    oph_error err;
+    if (device->id.device_type == OPH_DEVICE_CUDA &&
+        device->ops->wait_for_all(&(struct oph_stream){.device = device}, &err) == OPH_OP_CRASHED)
+        oph_guard_die(err.message);
+}
+
 oph_status oph_staging_begin(struct oph_frame *frame, oph_error *err)
 {
     struct oph_open_device *device = frame->entry->device;
@@ -62,7 +70,11 @@ oph_status oph_staging_begin(struct oph_frame *frame, oph_error *err)
     }
     frame->staging = staging;
     frame->stream = frame->entry->reentrant ? &staging->stream : &device->stream;
-    return frame->stream->handle ? OPH_OK : device->ops->stream_open(frame->stream, err);
+    oph_status status =
+        frame->stream->handle ? OPH_OK : device->ops->stream_open(frame->stream, err);
+    if (status != OPH_OK)
+        oph_staging_die_if_lost(device);
+    return status;
 }
 
 static void release(const struct oph_staging *staging, struct buffer *buffer)
@@ -143,7 +155,7 @@ static oph_status borrow(struct placed *placed, const void *handle_words, oph_er
     OPH_CU_TRY(
         ipc_open(&base, handle, OPH_CU_IPC_LAZY_PEER_ACCESS),
         "cannot open a tensor's IPC handle, which needs one PID namespace for the caller and "
-        "the daemon");
+        "the daemon, and may need the daemon's --sandbox off");
     placed->borrowed = base;
     placed->tensor->data = (void *)(uintptr_t)(base + (uintptr_t)placed->data);
     return OPH_OK;
@@ -266,6 +278,8 @@ oph_status oph_staging_end(struct oph_frame *frame, oph_status status, oph_error
     struct oph_staging *staging = frame->staging;
     for (size_t i = 0; status == OPH_OK && i < staging->n_placed; i++)
         status = fetch(frame, &staging->placed[i], err);
+    /* Only a wait tells a refusal from a context that an earlier fault has spoiled. */
+    staging->has_queued |= status != OPH_OK;
     oph_error later;
     oph_status settled = oph_staging_settle(frame, status == OPH_OK ? err : &later);
     for (; staging->n_placed; staging->n_placed--) {

@@ -5,6 +5,10 @@
 
 #include "frame.h"
 
+/* After a failure that no wait follows. A fault between calls makes all of a CUDA context's
+ * functions fail, until the worker is replaced. */
+void oph_staging_die_if_lost(struct oph_open_device *device);
+
 /* Activates the entry's device, and sets frame->stream. Comes before any of the op's code. */
 OPH_MUST_CHECK oph_status oph_staging_begin(struct oph_frame *frame, oph_error *err);
 

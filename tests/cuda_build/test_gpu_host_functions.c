@@ -35,6 +35,32 @@ TEST(the_native_form_gets_the_stream_and_a_refused_launch_fails_its_call)
     REQUIRE_SCALES(host, "f", 3);
 }
 
+/* The op "spoil" leaves a thread that faults after its call. */
+TEST_EACH(a_fault_between_calls_costs_the_next_call_and_no_more, 2)
+{
+    oph_connection *host =
+        serve(test_format("    reentrant: %s\n    devices: {cuda: {function: triple, " LAUNCH "}}\n"
+                          "  spoil: {inputs: {x: 'float32[N]'}, devices: {cuda: {args: int N}}}\n",
+                          _i ? "true" : "false"),
+              PREAMBLE
+              "#include <thread>\n#include <unistd.h>\n"
+              "void spoil(int n)\n{\n"
+              "    std::thread([n] { usleep(200000); queue((void *)16, (void *)16, n, NULL); })\n"
+              "        .detach();\n}\n");
+    oph_tensor *x, *y = NULL;
+    REQUIRE_OK(oph_tensor_new_on(host, "cuda", OPH_FLOAT32, SHAPE(4), &x, &err));
+    oph_op *f = test_bind(host, "f"), *spoil = test_bind(host, "spoil");
+    REQUIRE_OK(oph_op_warm(f, &err));
+    REQUIRE_OK(oph_execute(spoil, INPUTS(x), NULL, 0, NULL, &err));
+    usleep(500000); /* so that it most often falls between two calls */
+    oph_status status;
+    WAIT_UNTIL((status = oph_execute(f, INPUTS(x), &y, 1, NULL, &err)) != OPH_OK);
+    REQUIRE_ERROR(status, OPH_OP_CRASHED, "illegal");
+    REQUIRE_SCALES(host, "f", 3);
+    oph_tensor_free(x);
+    oph_tensor_free(y);
+}
+
 TEST(a_type_list_passes_the_stream_to_a_function_of_cxx)
 {
     REQUIRE_SCALES(
