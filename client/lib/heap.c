@@ -249,7 +249,7 @@ static oph_status take(struct oph_heap *heap, size_t size_bytes, struct oph_bloc
     size_t capacity, index = size_class(size_bytes, &capacity);
     struct oph_block **idle =
         index < OPH_SIZE_CLASSES ? &heap->idle[index] : &(struct oph_block *){0};
-    if (OPH_UNLIKELY(heap->cooling) && !*idle && oph_heap_should_cool(heap, capacity))
+    if (OPH_UNLIKELY(heap->cooling) && !*idle && oph_heap_should_cool(heap))
         oph_heap_cool_all(heap);
     if (OPH_UNLIKELY(!*idle || !(*idle)->has_pages))
         OPH_TRY(make_room(heap, capacity, err));

@@ -107,7 +107,7 @@ void oph_heap_cool(struct oph_heap *heap, uint64_t user, uint64_t n_gives);
 /* These two wait for all of this process's work on the GPU. */
 void oph_heap_await_gpu(const struct oph_heap *heap);
 void oph_heap_cool_all(struct oph_heap *heap);
-/* Whether that is better than to grow by a block of this capacity. */
-bool oph_heap_should_cool(const struct oph_heap *heap, size_t capacity);
+/* Whether that is better than to grow. */
+bool oph_heap_should_cool(const struct oph_heap *heap);
 
 #endif

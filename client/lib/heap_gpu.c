@@ -47,13 +47,10 @@ void oph_heap_cool_all(struct oph_heap *heap)
     oph_heap_cool(heap, OPH_ANY_USER, UINT64_MAX);
 }
 
-bool oph_heap_should_cool(const struct oph_heap *heap, size_t capacity)
+bool oph_heap_should_cool(const struct oph_heap *heap)
 {
     size_t n_blocks = 0, size_bytes = 0;
     OPH_EACH (block, heap->cooling) {
-        /* No call's wait would ever free it. */
-        if (block->user == OPH_ANY_USER && block->capacity == capacity)
-            return true;
         n_blocks++;
         size_bytes += block->capacity;
     }

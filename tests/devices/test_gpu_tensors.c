@@ -106,6 +106,19 @@ TEST(a_deadline_ends_the_wait_for_the_callers_stream)
     REQUIRE_SAME(call("late", INPUTS(x), OPH_CALL_OPTIONS(.stream = side)), x);
 }
 
+TEST(a_tensor_that_was_freed_makes_no_call_wait_for_another_stream)
+{
+    start(NULL);
+    oph_tensor *x = filled(device, OPH_FLOAT32, SHAPE(LENGTH)), *freed;
+    const oph_tensor *expected = copy_to("cpu", call("affine", INPUTS(x), NULL));
+    REQUIRE_OK(oph_tensor_new_on(host, device, OPH_FLOAT32, SHAPE(LENGTH), &freed, &err));
+    CU(cuLaunchHostFunc, side, hold_stream, NULL);
+    oph_tensor_free(freed);
+    const oph_tensor *y = call("affine", INPUTS(x), NULL);
+    may_go_on = true;
+    REQUIRE_SAME(y, expected);
+}
+
 TEST(a_result_that_is_freed_lasts_until_its_stream_has_read_it)
 {
     start(NULL);
