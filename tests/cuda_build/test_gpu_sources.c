@@ -37,11 +37,12 @@ TEST(each_dtype_gets_a_build_of_code_in_the_manifest)
         "          { y[blockIdx.x] = x[blockIdx.x] * (int)sizeof *x; }\n",
         NULL);
     REQUIRE_SCALES(host, "f", 4);
-    int16_t in[] = {1, -2, 3}, out[3];
+    int16_t in[] = {1, -2, 3}, out[3] = {0};
     oph_tensor x = oph_tensor_wrap(in, OPH_INT16, SHAPE(3)),
                y = oph_tensor_wrap(out, OPH_INT16, SHAPE(3));
     REQUIRE_OK(oph_execute(test_bind(host, "f"), INPUTS(&x), (oph_tensor *[]){&y}, 1, NULL, &err));
-    ck_assert_mem_eq(out, ((int16_t[]){2, -4, 6}), sizeof out);
+    for (size_t i = 0; i < COUNT(out); i++)
+        ck_assert_int_eq(out[i], 2L * in[i]);
 }
 
 TEST(every_kind_of_scalar_arrives)
@@ -90,7 +91,8 @@ TEST(an_error_has_the_text_of_nvcc_and_the_users_paths)
                     test_path("plugin/k.cu(4): error: identifier \"absent\" is undefined"));
     REQUIRE_CONTAINS(err.message,
                      test_path("plugin/include/bad.h(2): error: expected an expression"));
-    REQUIRE(!strstr(err.message, getenv("OPHOST_CACHE")) && !strstr(err.message, "unit.cu"), "%s",
+    const char *cache = getenv("OPHOST_CACHE");
+    REQUIRE(cache && !strstr(err.message, cache) && !strstr(err.message, "unit.cu"), "%s",
             err.message);
 }
 
