@@ -30,10 +30,12 @@ static void require_json(const json_t *json, const char *expected)
 /* A CUDA driver that runs these statements as it is loaded. */
 static void use_driver(const char *statements)
 {
-    test_write("driver/driver.c",
-               test_format("#include <stdio.h>\n#include <stdlib.h>\n#include <unistd.h>\n"
-                           "__attribute__((constructor)) static void load(void) { %s }\n",
-                           statements));
+    test_write(
+        "driver/driver.c",
+        test_format(
+            "#include <signal.h>\n#include <stdio.h>\n#include <stdlib.h>\n#include <unistd.h>\n"
+            "__attribute__((constructor)) static void load(void) { %s }\n",
+            statements));
     struct test_run run =
         RUN("cc", "-shared", "-fPIC", "-o", "driver/libcuda.so.1", "driver/driver.c");
     REQUIRE(run.status == 0, "%s", run.err);
@@ -160,7 +162,9 @@ TEST(a_driver_that_hangs_is_given_up_and_the_other_is_still_asked)
 
 TEST(a_driver_that_crashes_is_absent_and_its_words_stay_text)
 {
-    use_driver("puts(\"\\033[2J\\xff\\nPlugins:\"); fflush(stdout); *(volatile int *)0 = 0;");
+    /* A sanitizer's handler would turn the fault into an exit. */
+    use_driver("puts(\"\\033[2J\\xff\\nPlugins:\"); fflush(stdout); "
+               "signal(SIGSEGV, SIG_DFL); *(volatile int *)0 = 0;");
     pid_t daemon = SERVE(NULL);
     REQUIRE_CONTAINS(absence(status_with_devices(), "cuda"), "died: Segmentation fault");
     REQUIRE_CONTAINS(OUTPUT("status"),
