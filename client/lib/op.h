@@ -60,7 +60,7 @@ void oph_binding_free_unbound(struct oph_binding **binding);
 
 int32_t oph_binding_listed_entry(const struct oph_binding *binding, const struct oph_match *match,
                                  oph_device device, struct oph_variant *out_variant);
-/* Whether it has an entry for that combination on its own device, for any shape. */
+/* Whether it has an entry for that combination on that device, for any shape. */
 bool oph_binding_has(const struct oph_binding *binding, uint32_t combination, oph_device device);
 
 /* With OPH_NO_ENTRY, *out_variant is what to ask for. */

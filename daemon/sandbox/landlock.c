@@ -84,8 +84,7 @@ static struct identity allow(const struct ruleset *ruleset, const char *path, ui
     access &= ruleset->handled.files & (S_ISDIR(about.st_mode) ? UINT64_MAX : OF_FILES);
     struct landlock_path_beneath_attr rule = {.allowed_access = access, .parent_fd = fd};
     syscall(SYS_landlock_add_rule, ruleset->fd, LANDLOCK_RULE_PATH_BENEATH, &rule, 0);
-    /* A name in /proc that nothing holds gets a new inode once caches shrink, and loses its rule.
-     */
+    /* Unless it is held, a name in /proc loses its inode, and so its rule, when caches shrink. */
     struct statfs file_system;
     if (fstatfs(fd, &file_system) == 0 && file_system.f_type == PROC_SUPER_MAGIC)
         oph_steal_fd(&fd);
