@@ -1,5 +1,6 @@
 /* ophost check: builds and loads every variant of every op in a private daemon. */
 #include "command.h"
+#include "protocol/utf8.h"
 
 struct check {
     oph_connection *connection;

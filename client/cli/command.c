@@ -96,17 +96,6 @@ oph_status oph_ask_devices(oph_connection *connection, json_t **out_reply, oph_e
     return oph_reply_parse(text, out_reply, err);
 }
 
-json_t *oph_json_of_message(char *message)
-{
-    json_t *json = json_string(message);
-    if (json)
-        return json;
-    for (char *at = message; *at; at++)
-        if (*at & 0x80)
-            *at = '?';
-    return json_string(message);
-}
-
 json_t *oph_schema_kinds(const json_t *schema)
 {
     return json_incref(json_object_get(schema, "devices")) ?: json_pack("[s]", "cpu");

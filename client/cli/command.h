@@ -61,8 +61,6 @@ OPH_MUST_CHECK oph_status oph_need_plugins(const char *path, struct oph_strings 
 
 /* Consumes the text that libophost returned. */
 OPH_MUST_CHECK oph_status oph_reply_parse(char *text, json_t **out_json, oph_error *err);
-/* A compiler's or a driver's message need not be UTF-8, as JSON must be. May change it. */
-json_t *oph_json_of_message(char *message);
 /* The kinds of device that a schema has forms for. The caller owns the array. */
 json_t *oph_schema_kinds(const json_t *schema);
 

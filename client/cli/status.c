@@ -1,5 +1,6 @@
 /* ophost status and ophost events. */
 #include "command.h"
+#include "protocol/utf8.h"
 
 #include <math.h>
 

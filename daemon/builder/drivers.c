@@ -4,6 +4,7 @@
 #include "built.h"
 #include "command.h"
 #include "daemon/device/machine.h"
+#include "protocol/utf8.h"
 
 oph_status oph_drivers_program(const char **out_path, oph_error *err)
 {
@@ -68,16 +69,6 @@ static oph_status list_in_turn(struct oph_cache *cache, int kind, json_t **out_d
     return status;
 }
 
-/* What a driver printed need not be UTF-8, as JSON must be. */
-static json_t *json_of_cause(char *cause)
-{
-    json_t *json = json_string(cause);
-    for (char *at = cause; !json && *at; at++)
-        if (*at & 0x80)
-            *at = '?';
-    return json ?: json_string(cause);
-}
-
 oph_status oph_drivers_report(struct oph_cache *cache, const char **out_json, oph_error *err)
 {
     json_t *all = json_pack("[{s:s, s:s, s:I, s:s}]", "device", "cpu", "model",
@@ -94,7 +85,7 @@ oph_status oph_drivers_report(struct oph_cache *cache, const char **out_json, op
         else
             json_object_set_new(absent, oph_device_kind_name(kind),
                                 has_driver ? json_string("the driver shows no device")
-                                           : json_of_cause(cause.message));
+                                           : oph_json_of_message(cause.message));
     }
     char *text = json_dumps(report, 0);
     if (!text)

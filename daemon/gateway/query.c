@@ -1,5 +1,6 @@
 /* infer and supports, and the inference that comes before an execute. */
 #include "execution.h"
+#include "protocol/utf8.h"
 #include "reply.h"
 
 static bool states_a_type(const struct oph_peer_tensor *output)
@@ -109,7 +110,7 @@ oph_status oph_answer_supports(struct oph_execution *call, struct oph_writer *re
     if (status != OPH_OK && status != OPH_INVALID_ARGUMENT)
         return status;
     if (status != OPH_OK)
-        oph_reply_make_utf8(err->message);
+        oph_make_utf8(err->message);
     oph_put_bool(reply, "supported", status == OPH_OK);
     oph_put_str(reply, "reason", status == OPH_OK ? NULL : err->message);
     put_formats(reply, formats);

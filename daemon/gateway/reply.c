@@ -1,6 +1,8 @@
 /* Replies, and the daemon's JSON as msgpack. */
 #include "reply.h"
 
+#include "protocol/utf8.h"
+
 #include <jansson.h>
 
 #define FRAME_HEADER_BYTES 4 /* the writer's, which nanomsg does not need */
@@ -65,18 +67,11 @@ void oph_reply_put_spec(struct oph_writer *reply, oph_dtype dtype, int32_t ndim,
     oph_put_end(reply);
 }
 
-void oph_reply_make_utf8(char *text)
-{
-    json_auto_t *valid = json_string(text);
-    for (char *at = text; !valid && *at; at++)
-        if (*at & 0x80)
-            *at = '?';
-}
-
+/* A message may quote any bytes, and a peer's decoder may throw on a string that is not UTF-8. */
 void oph_reply_put_error(struct oph_writer *reply, const oph_error *error)
 {
     oph_error plain = *error;
-    oph_reply_make_utf8(plain.message);
+    oph_make_utf8(plain.message);
     oph_put_error(reply, &plain);
 }
 

@@ -10,8 +10,6 @@ OPH_MUST_CHECK oph_status oph_reply_put_json(struct oph_writer *reply, const cha
 /* "dtype" and "shape", with nil for what is unknown. */
 void oph_reply_put_spec(struct oph_writer *reply, oph_dtype dtype, int32_t ndim,
                         const int64_t *shape);
-/* A message may quote any bytes, and a peer's decoder may throw on a string that is not UTF-8. */
-void oph_reply_make_utf8(char *text);
 /* Drops all that was written, for the error. */
 void oph_reply_fail(struct oph_writer *reply, const oph_error *error);
 void oph_reply_put_error(struct oph_writer *reply, const oph_error *error);

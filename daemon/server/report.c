@@ -3,23 +3,20 @@
 
 #include "gateway.h"
 #include "protocol/hash.h"
+#include "protocol/utf8.h"
 #include "stats.h"
 #include "trust.h"
 #include "worker.h"
 
 #include <math.h>
 
-/* Paths and compilers' messages need not be UTF-8, as JSON must be. */
 json_t *oph_json_text(const char *text)
 {
     json_t *json = text ? json_string(text) : json_null();
     if (json)
         return json;
-    OPH_AUTO_FREE char *ascii = oph_format("%s", text);
-    for (char *at = ascii; *at; at++)
-        if (*at & 0x80)
-            *at = '?';
-    return json_string(ascii);
+    OPH_AUTO_FREE char *copy = oph_format("%s", text);
+    return oph_json_of_message(copy);
 }
 
 json_t *oph_json_of(const msgpack_object *object)
