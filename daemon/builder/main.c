@@ -1,6 +1,6 @@
 /* ophost-builder: answers one request of contract.h. */
+#include "daemon/pool/pool.h"
 #include "jobs.h"
-#include "pool.h"
 
 #include <fcntl.h>
 #include <poll.h>

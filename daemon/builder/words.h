@@ -2,7 +2,7 @@
 #ifndef OPH_BUILDER_WORDS_H
 #define OPH_BUILDER_WORDS_H
 
-#include "pool.h"
+#include "daemon/pool/pool.h"
 
 /* All zero is empty. Once it has a word, items ends in NULL. */
 struct oph_words {

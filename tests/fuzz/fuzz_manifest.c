@@ -3,9 +3,9 @@
 #include "daemon/builder/built.h"
 #include "daemon/builder/c_header.h"
 #include "daemon/builder/macros.h"
-#include "daemon/builder/pool.h"
 #include "daemon/builder/snapshot.h"
 #include "daemon/builder/yaml_write.h"
+#include "daemon/pool/pool.h"
 #include "fuzz.h"
 #include "protocol/type_list.h"
 

@@ -2,7 +2,7 @@
 #include "daemon/builder/elf_file.h"
 #include "daemon/builder/include_scan.h"
 #include "daemon/builder/pack.h"
-#include "daemon/builder/pool.h"
+#include "daemon/pool/pool.h"
 #include "fuzz.h"
 
 #include <dlfcn.h>
