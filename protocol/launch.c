@@ -120,10 +120,30 @@ oph_status oph_launch_evaluate(const struct oph_launch_rule *rule, const struct 
 {
     size_t rest = rule->block.count > 0;
     *out_launch = (struct oph_launch){
-        rule->grid.count, {1, 1, 1}, {rest, rest, rest}, rule->shared.count > 0, 0};
+        rule->grid.count, {1, 1, 1}, {rest, rest, rest}, .has_shared = rule->shared.count > 0};
     OPH_TRY(evaluate(&rule->grid, match, 0, out_launch->items, err));
     OPH_TRY(evaluate(&rule->block, match, 1, out_launch->block, err));
     return evaluate(&rule->shared, match, 0, &out_launch->shared_bytes, err);
+}
+
+/* An item may be a long loop, so a small launch has small blocks, which reach every core. There are
+ * few shapes, since a driver may compile a kernel for each. */
+static void spread(struct oph_launch *launch, size_t most)
+{
+    static const size_t widths[] = {USUAL_BLOCK, 32, 4, 1};
+    size_t x = launch->items[0], count;
+    if (__builtin_mul_overflow(x, launch->items[1], &count))
+        count = SIZE_MAX;
+    size_t size = count >= 32768 ? USUAL_BLOCK : count >= 128 ? 32 : 1;
+    while (size > OPH_MAX(most, 1))
+        size /= 2;
+    /* The widest that leaves at most a third of the items idle. */
+    const size_t *width = widths;
+    while (*width > 1 && (*width > size || oph_round_up(x, *width) > x + x / 2))
+        width++;
+    launch->block[0] = *width;
+    launch->block[1] = size / *width;
+    launch->block[2] = 1;
 }
 
 /* The first axis gets the most, since its neighbours lie side by side in memory. */
@@ -131,6 +151,10 @@ void oph_launch_choose_block(struct oph_launch *launch, size_t most)
 {
     if (launch->block[0])
         return;
+    if (launch->is_spread) {
+        spread(launch, most);
+        return;
+    }
     size_t room = OPH_MAX(OPH_MIN(most, USUAL_BLOCK), 1);
     for (int axis = 0; axis < OPH_LAUNCH_AXES; axis++) {
         /* No GPU takes more than 64 along the third. */

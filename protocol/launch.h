@@ -17,6 +17,7 @@ struct oph_launch {
     size_t block[OPH_LAUNCH_AXES]; /* all 0 where the device is to choose */
     bool has_shared;
     size_t shared_bytes;
+    bool is_spread; /* over two axes, in blocks that suit a kernel of which nothing is known */
 };
 
 struct oph_launch_rule;

@@ -144,8 +144,9 @@ static void kernel_free(__attribute__((unused)) void *kernel)
 }
 
 static oph_status launch_kernel(struct oph_stream *stream, void *kernel, struct oph_launch launch,
-                                __attribute__((unused)) const struct oph_type_list *list,
-                                void **addresses, oph_error *err)
+                                __attribute__((unused)) size_t n_args,
+                                __attribute__((unused)) const size_t *sizes, void **addresses,
+                                oph_error *err)
 {
     int most = 0;
     if (!launch.block[0])

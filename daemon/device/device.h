@@ -67,7 +67,7 @@ struct oph_device_ops {
     void (*kernel_free)(void *kernel);
     /* Only queues. The addresses are those that libffi would take. The grid is not empty. */
     oph_status (*launch)(struct oph_stream *stream, void *kernel, struct oph_launch launch,
-                         const struct oph_type_list *list, void **addresses, oph_error *err);
+                         size_t n_args, const size_t *sizes, void **addresses, oph_error *err);
 };
 
 extern const struct oph_device_ops oph_cpu_ops, oph_cuda_ops, oph_opencl_ops;

@@ -215,14 +215,15 @@ static oph_status set_shared(const struct own *own, cl_kernel kernel, cl_uint po
 }
 
 static oph_status launch_kernel(struct oph_stream *stream, void *kernel, struct oph_launch launch,
-                                const struct oph_type_list *list, void **addresses, oph_error *err)
+                                size_t n_args, const size_t *sizes, void **addresses,
+                                oph_error *err)
 {
     const struct own *own = own_of(stream->device);
-    for (cl_uint i = 0; i < list->n_args; i++)
-        OPH_CL_TRY(SetKernelArg(kernel, i, oph_launch_arg_bytes(&list->args[i]), addresses[i]),
+    for (cl_uint i = 0; i < n_args; i++)
+        OPH_CL_TRY(SetKernelArg(kernel, i, sizes[i], addresses[i]),
                    "cannot give the kernel an argument");
     if (launch.has_shared)
-        OPH_TRY(set_shared(own, kernel, (cl_uint)list->n_args, launch.shared_bytes, err));
+        OPH_TRY(set_shared(own, kernel, (cl_uint)n_args, launch.shared_bytes, err));
     if (!launch.block[0])
         OPH_TRY(choose_block(own, kernel, &launch, err));
     size_t items[OPH_LAUNCH_AXES];
@@ -232,6 +233,8 @@ static oph_status launch_kernel(struct oph_stream *stream, void *kernel, struct 
     cl_int code = oph_cl.EnqueueNDRangeKernel(stream->handle, kernel, (cl_uint)launch.n_axes, NULL,
                                               items, launch.block, 0, NULL, &event);
     if (code == CL_SUCCESS) {
+        if (stream->last_launch)
+            oph_cl.ReleaseEvent(stream->last_launch);
         stream->last_launch = event;
         return OPH_OK;
     }

@@ -147,7 +147,7 @@ static oph_status check_status_output(struct oph_frame *frame, oph_error *err)
     const oph_tensor *output = frame->tensors[index];
     uint64_t bits = 0, sign = UINT64_C(1) << (output->dtype.bits - 1);
     if (frame->entry->is_staged)
-        OPH_TRY(oph_staging_read(frame, output, &bits, err));
+        OPH_TRY(oph_staging_read(frame, &bits, output->data, oph_dtype_size(output->dtype), err));
     else
         memcpy(&bits, output->data, oph_dtype_size(output->dtype));
     bits = output->dtype.code == OPH_CODE_INT ? (bits ^ sign) - sign : bits;

@@ -9,7 +9,9 @@ oph_status oph_frame_report(struct oph_frame *frame, const char *who, int code, 
     int fault = atomic_exchange_explicit(&frame->context.fault, 0, memory_order_relaxed);
     if (!fault)
         return oph_error_set(err, OPH_OP_FAILED, "%sreturned the status %d", who, code);
-    oph_status status = fault == OPH_FAULT_CALLER ? OPH_INVALID_ARGUMENT : OPH_OP_FAILED;
+    oph_status status = fault == OPH_FAULT_CALLER  ? OPH_INVALID_ARGUMENT
+                        : fault == OPH_FAULT_LIMIT ? OPH_LIMIT_EXCEEDED
+                                                   : OPH_OP_FAILED;
     return oph_error_set(err, status, "%s", frame->message);
 }
 
@@ -42,13 +44,12 @@ oph_status oph_compute_wait(struct oph_frame *frame, oph_error *err)
 
 static __attribute__((noinline)) oph_status launch(struct oph_frame *frame, oph_error *err)
 {
-    const size_t *items = frame->launch.items;
-    void *kernel;
-    OPH_TRY(oph_staging_kernel(frame, frame->entry->kernel_name, &kernel, err));
-    return items[0] && items[1] && items[2]
-               ? frame->entry->device->ops->launch(frame->stream, kernel, frame->launch,
-                                                   frame->form->list, frame->arg_addresses, err)
-               : OPH_OK;
+    const struct oph_type_list *list = frame->form->list;
+    size_t sizes[OPH_MAX_ARGS];
+    for (size_t i = 0; i < list->n_args; i++)
+        sizes[i] = oph_launch_arg_bytes(&list->args[i]);
+    return oph_staging_launch(frame, frame->entry->kernel_name, frame->launch, list->n_args, sizes,
+                              frame->arg_addresses, err);
 }
 
 static oph_status store_returned(struct oph_frame *frame, const union oph_returned *returned,

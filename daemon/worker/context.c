@@ -121,11 +121,72 @@ static void *kernel(oph_context *ctx, const char *name)
     return handle;
 }
 
+/* A lost device needs nothing more here: the wait that follows every op finds it. */
+static int fail_unless_ok(oph_context *ctx, const char *function, oph_status status, oph_error *err)
+{
+    if (status == OPH_OK)
+        return 0;
+    oph_error_prepend(err, status, "%s: ", function);
+    return fail(ctx, status == OPH_LIMIT_EXCEEDED ? OPH_FAULT_LIMIT : OPH_FAULT_OP, err->message);
+}
+
+static oph_status need_device(const struct oph_frame *frame, oph_error *err)
+{
+    return frame->entry->is_staged && frame->staging
+               ? OPH_OK
+               : oph_error_set(err, OPH_OP_FAILED, "it is only for a call on OpenCL or CUDA");
+}
+
+static void *device_scratch(oph_context *ctx, size_t size_bytes)
+{
+    struct oph_frame *frame = oph_frame_of(ctx);
+    oph_error err;
+    void *buffer = NULL;
+    fail_unless_ok(ctx, "oph_device_scratch",
+                   need_device(frame, &err) ?: oph_staging_take(frame, size_bytes, &buffer, &err),
+                   &err);
+    return buffer;
+}
+
+static int launch_kernel(oph_context *ctx, const char *name, int64_t items_x, int64_t items_y,
+                         int n_args, const void *const *values, const size_t *sizes)
+{
+    struct oph_frame *frame = oph_frame_of(ctx);
+    struct oph_launch launch = {2, {(size_t)items_x, (size_t)items_y, 1}, .is_spread = true};
+    oph_error err;
+    oph_status status =
+        items_x < 0 || items_y < 0 || n_args < 0
+            ? oph_error_set(&err, OPH_OP_FAILED, "got %lld x %lld items and %d arguments, and none can be negative",
+                            (long long)items_x, (long long)items_y, n_args)
+            : need_device(frame, &err)
+                  ?: oph_staging_launch(frame, name, launch, (size_t)n_args, sizes, (void **)values, &err);
+    return fail_unless_ok(ctx, "oph_launch_kernel", status, &err);
+}
+
+static int device_clear(oph_context *ctx, void *buffer, size_t size_bytes)
+{
+    struct oph_frame *frame = oph_frame_of(ctx);
+    oph_error err;
+    return fail_unless_ok(
+        ctx, "oph_device_clear",
+        need_device(frame, &err) ?: oph_staging_clear(frame, buffer, size_bytes, &err), &err);
+}
+
+static int device_read(oph_context *ctx, void *host, void *buffer, size_t size_bytes)
+{
+    struct oph_frame *frame = oph_frame_of(ctx);
+    oph_error err;
+    return fail_unless_ok(
+        ctx, "oph_device_read",
+        need_device(frame, &err) ?: oph_staging_read(frame, host, buffer, size_bytes, &err), &err);
+}
+
 void oph_context_init(struct oph_call_context *context, struct oph_lane_memory *lane, char *message)
 {
     *context = (struct oph_call_context){
         .table = {OPH_OP_ABI_VERSION, sizeof(oph_context), fail, log_line, threads, parallel_for,
-                  scratch, data, set_dim, state, declared_scratch, capacity, stream, kernel},
+                  scratch, data, set_dim, state, declared_scratch, capacity, stream, kernel,
+                  device_scratch, launch_kernel, device_clear, device_read},
         .lane = lane,
         .message = message};
 }

@@ -4,6 +4,9 @@
 
 #include "protocol/lane.h"
 
+/* A fault that only the worker's own functions report. */
+#define OPH_FAULT_LIMIT INT32_MIN
+
 /* The first member of a frame. The op's threads may use it together. */
 struct oph_call_context {
     oph_context table;

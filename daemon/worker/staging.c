@@ -42,6 +42,8 @@ struct oph_staging {
     size_t n_placed, n_buffers, n_elements;
     uint64_t began_ns;
     struct buffer scratch, buffers[OPH_MAX_CALL_TENSORS];
+    struct buffer *extras; /* that the op has asked for, in this call or an earlier one */
+    size_t n_extras, n_extras_taken;
     struct placed placed[OPH_MAX_CALL_TENSORS];
     char elements[OPH_MAX_CALL_TENSORS + 2][16]; /* which queued fills borrow */
 };
@@ -69,6 +71,7 @@ oph_status oph_staging_begin(struct oph_frame *frame, oph_error *err)
         frame->stagings = staging;
     }
     frame->staging = staging;
+    staging->n_extras_taken = 0;
     frame->stream = frame->entry->reentrant ? &staging->stream : &device->stream;
     oph_status status =
         frame->stream->handle ? OPH_OK : device->ops->stream_open(frame->stream, err);
@@ -228,11 +231,42 @@ oph_status oph_staging_settle(struct oph_frame *frame, oph_error *err)
     return status;
 }
 
-oph_status oph_staging_read(struct oph_frame *frame, const oph_tensor *tensor, void *out_element,
+oph_status oph_staging_take(struct oph_frame *frame, size_t size_bytes, void **out_buffer,
                             oph_error *err)
 {
-    OPH_TRY(frame->staging->device->ops->download(frame->stream, out_element, tensor->data,
-                                                  oph_dtype_size(tensor->dtype), err));
+    struct oph_staging *staging = frame->staging;
+    if (staging->n_extras_taken == staging->n_extras) {
+        struct buffer *extras =
+            reallocarray(staging->extras, staging->n_extras + 1, sizeof *extras);
+        if (!extras)
+            return oph_error_no_memory(err);
+        staging->extras = extras;
+        extras[staging->n_extras++] = (struct buffer){0};
+    }
+    struct buffer *buffer = &staging->extras[staging->n_extras_taken++];
+    OPH_TRY(prepare(staging, buffer, NULL, OPH_MAX(size_bytes, 1), err));
+    *out_buffer = buffer->handle;
+    return OPH_OK;
+}
+
+oph_status oph_staging_clear(struct oph_frame *frame, void *buffer, size_t size_bytes,
+                             oph_error *err)
+{
+    static const char zeros[16];
+    if (!size_bytes)
+        return OPH_OK;
+    /* Some drivers fill one element at a time, so the widest that divides the size. */
+    size_t element_bytes = OPH_MIN(size_bytes & -size_bytes, sizeof zeros);
+    return frame->staging->device->ops->fill(frame->stream, buffer, size_bytes, zeros,
+                                             element_bytes, err);
+}
+
+oph_status oph_staging_read(struct oph_frame *frame, void *host, void *buffer, size_t size_bytes,
+                            oph_error *err)
+{
+    if (size_bytes)
+        OPH_TRY(
+            frame->staging->device->ops->download(frame->stream, host, buffer, size_bytes, err));
     frame->staging->has_queued = true;
     return oph_staging_settle(frame, err);
 }
@@ -271,6 +305,13 @@ static void trim(struct oph_staging *staging, bool is_short)
             break;
     }
     release_from(staging, n_kept);
+
+    for (n_kept = 0; !is_short && n_kept < staging->n_extras; n_kept++)
+        if ((kept_bytes += staging->extras[n_kept].size_bytes) > MAX_KEPT_BYTES)
+            break;
+    while (staging->n_extras > n_kept)
+        release(staging, &staging->extras[--staging->n_extras]);
+    staging->n_extras_taken = 0;
 }
 
 oph_status oph_staging_end(struct oph_frame *frame, oph_status status, oph_error *err)
@@ -298,8 +339,9 @@ oph_status oph_staging_kernel(struct oph_frame *frame, const char *name, void **
 {
     void *program = frame->entry->program;
     if (!program || !name)
-        return oph_error_set(err, OPH_OP_FAILED,
-                             "it asked for a kernel, which only OpenCL's .cl sources give");
+        return oph_error_set(
+            err, OPH_OP_FAILED,
+            "it asked for a kernel, which only OpenCL's .cl sources and CUDA's \"program\" give");
     struct oph_staging *staging = frame->staging;
     struct kernel *kernel = staging->kernels;
     while (kernel && (kernel->program != program || !oph_streq(kernel->name, name)))
@@ -319,6 +361,17 @@ oph_status oph_staging_kernel(struct oph_frame *frame, const char *name, void **
     return OPH_OK;
 }
 
+oph_status oph_staging_launch(struct oph_frame *frame, const char *name, struct oph_launch launch,
+                              size_t n_args, const size_t *sizes, void **addresses, oph_error *err)
+{
+    void *kernel;
+    OPH_TRY(oph_staging_kernel(frame, name, &kernel, err));
+    if (!launch.items[0] || !launch.items[1] || !launch.items[2])
+        return OPH_OK;
+    return frame->staging->device->ops->launch(frame->stream, kernel, launch, n_args, sizes,
+                                               addresses, err);
+}
+
 void oph_staging_fini(struct oph_frame *frame)
 {
     for (struct oph_staging *staging; (staging = frame->stagings); free(staging)) {
@@ -326,6 +379,7 @@ void oph_staging_fini(struct oph_frame *frame)
         frame->stagings = staging->next;
         oph_device_activate(staging->device, NULL);
         trim(staging, true);
+        free(staging->extras);
         for (struct kernel *kernel; (kernel = staging->kernels); free(kernel)) {
             staging->kernels = kernel->next;
             ops->kernel_free(kernel->handle);

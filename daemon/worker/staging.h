@@ -22,9 +22,18 @@ OPH_MUST_CHECK oph_status oph_staging_fill(struct oph_frame *frame, const oph_te
                                            const void *element, oph_error *err);
 /* Waits for all that the three above have queued. */
 OPH_MUST_CHECK oph_status oph_staging_settle(struct oph_frame *frame, oph_error *err);
-/* Reads a placed scalar. */
-OPH_MUST_CHECK oph_status oph_staging_read(struct oph_frame *frame, const oph_tensor *tensor,
-                                           void *out_element, oph_error *err);
+/* Waits for all that is queued on the stream, and copies. */
+OPH_MUST_CHECK oph_status oph_staging_read(struct oph_frame *frame, void *host, void *buffer,
+                                           size_t size_bytes, oph_error *err);
+/* One more buffer for the op, until oph_staging_end. */
+OPH_MUST_CHECK oph_status oph_staging_take(struct oph_frame *frame, size_t size_bytes,
+                                           void **out_buffer, oph_error *err);
+/* These two only queue, and the wait after the op is for them. */
+OPH_MUST_CHECK oph_status oph_staging_clear(struct oph_frame *frame, void *buffer,
+                                            size_t size_bytes, oph_error *err);
+OPH_MUST_CHECK oph_status oph_staging_launch(struct oph_frame *frame, const char *name,
+                                             struct oph_launch launch, size_t n_args,
+                                             const size_t *sizes, void **addresses, oph_error *err);
 /* After a call that came to `status`: fetches what a successful op wrote, and lets go of the
  * client's memory. Nothing that was queued here runs afterwards. */
 OPH_MUST_CHECK oph_status oph_staging_end(struct oph_frame *frame, oph_status status,

@@ -169,6 +169,11 @@ struct oph_context {
     int64_t (*capacity)(oph_context *ctx, const oph_tensor *output);
     void *(*stream)(oph_context *ctx);
     void *(*kernel)(oph_context *ctx, const char *name);
+    void *(*device_scratch)(oph_context *ctx, size_t size_bytes);
+    int (*launch_kernel)(oph_context *ctx, const char *name, int64_t items_x, int64_t items_y,
+                         int n_args, const void *const *values, const size_t *sizes);
+    int (*device_clear)(oph_context *ctx, void *buffer, size_t size_bytes);
+    int (*device_read)(oph_context *ctx, void *host, void *buffer, size_t size_bytes);
 };
 
 #ifdef OPH_PLUGIN
@@ -272,6 +277,37 @@ static inline void *oph_stream(oph_context *ctx)
 static inline void *oph_kernel(oph_context *ctx, const char *name)
 {
     return ctx->kernel(ctx, name);
+}
+
+/* The next four let one host function in plain C serve both OpenCL and CUDA. They are for the op's
+ * own thread. A buffer is what a tensor's data is there. NULL, or not 0, means that the call has
+ * failed and the op should return. */
+
+/* An uncleared buffer that lasts until the op returns. The size may be 0. */
+static inline void *oph_device_scratch(oph_context *ctx, size_t size_bytes)
+{
+    return ctx->device_scratch(ctx, size_bytes);
+}
+
+/* Queues a kernel of the op's program over at least items_x by items_y work items, which should be
+ * at most 2^30 by 65535. values[i] points at argument i, and for a buffer at its handle. */
+static inline int oph_launch_kernel(oph_context *ctx, const char *name, int64_t items_x,
+                                    int64_t items_y, int n_args, const void *const *values,
+                                    const size_t *sizes)
+{
+    return ctx->launch_kernel(ctx, name, items_x, items_y, n_args, values, sizes);
+}
+
+/* Queues the filling of a buffer's start with zeros. */
+static inline int oph_device_clear(oph_context *ctx, void *buffer, size_t size_bytes)
+{
+    return ctx->device_clear(ctx, buffer, size_bytes);
+}
+
+/* Waits for the work that is queued, and copies a buffer's start to the host. */
+static inline int oph_device_read(oph_context *ctx, void *host, void *buffer, size_t size_bytes)
+{
+    return ctx->device_read(ctx, host, buffer, size_bytes);
 }
 
 /* Sets a bounded dimension. The outputs that use it get their final shapes and strides at once,
