@@ -87,7 +87,7 @@ oph_dtype oph_match_dtype_at(const struct oph_match *match, size_t index);
 const char *oph_match_format(const struct oph_match *match, size_t index, int32_t ndim);
 /* Whether a combination suits the dtypes of the inputs, and the formats that the caller named. */
 bool oph_match_suits(const struct oph_match *match, uint32_t combination);
-/* Sets the combination and the extents. */
+/* Sets the combination, the extents and the types. */
 void oph_match_variant(const struct oph_match *match, struct oph_variant *variant);
 /* The bytes that an output of this shape needs; for `bytes`, with the characters of its capacity.
  */

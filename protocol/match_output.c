@@ -232,6 +232,8 @@ static oph_status settle_dtype(const struct output *output, const oph_tensor *wa
     struct oph_match *match = output->match;
     const struct oph_tensor_type *type = output->type;
     const oph_tensor *model = model_of(output, 0);
+    if (type->is_tied && type->is_any)
+        match->any_dtypes[output->index] = match->any_dtypes[type->model];
     if (wanted && !oph_dtype_is_zero(wanted->dtype))
         OPH_TRY(oph_match_dtype(match, output->index, wanted->dtype, output->err));
     if (type->is_any)
@@ -309,6 +311,7 @@ oph_status oph_match_output_count(struct oph_match *match, size_t index, int64_t
         OPH_TRY(evaluate_extent(&output, output.type->count, out_count));
     } else if (tensor->list || tensor->inplace) {
         size_t source = output.type->model;
+        source = tensor->inplace || tensors[source].list ? source : 0;
         while (!tensor->inplace && !tensors[source].list)
             source++;
         const oph_tensor *input = oph_match_input(match, source);

@@ -44,6 +44,14 @@ void oph_match_variant(const struct oph_match *match, struct oph_variant *varian
     for (size_t i = 0; (name = oph_schema_specialized(match->schema, i)); i++)
         variant->extents[i] =
             OPH_MAX(match->slots[oph_schema_find_symbol(match->schema, name)->slot], 0);
+    variant->n_types = match->schema->traits & OPH_IS_TYPED ? match->schema->n_inputs : 0;
+    for (size_t i = 0; i < variant->n_types; i++) {
+        const oph_tensor *input = oph_match_input(match, i);
+        bool has_dtype = input && oph_schema_call_brings_dtype(match->schema, i);
+        variant->types[i] =
+            (struct oph_input_type){has_dtype ? (uint8_t)oph_dtype_number(input->dtype) : 0,
+                                    (int8_t)(input ? input->ndim : OPH_NO_RANK)};
+    }
 }
 
 static oph_status evaluate_size(const struct oph_match *match, const char *key,

@@ -116,6 +116,12 @@ int oph_schema_inplace_input(const struct oph_schema *schema, size_t index)
     return schema->tensors[index].inplace ? schema->types[index].model : -1;
 }
 
+int oph_schema_dtype_source(const struct oph_schema *schema, size_t index)
+{
+    return schema->types[index].is_tied ? schema->types[index].model
+                                        : oph_schema_inplace_input(schema, index);
+}
+
 bool oph_schema_inherits_shape(const struct oph_schema *schema, size_t index)
 {
     return schema->types[index].is_like;
@@ -296,5 +302,7 @@ oph_status oph_schema_add_trait(struct oph_schema *schema, enum oph_trait trait,
         return oph_over_limit(err,
                               "an op that is built for each shape can name at most %d dimensions",
                               OPH_MAX_SPECIALIZED);
-    return OPH_OK;
+    if ((schema->traits & OPH_IS_SPECIALIZED) && (schema->traits & OPH_IS_TYPED))
+        return oph_refuse(err, "an op is built for each shape or for each set of types, not both");
+    return trait == OPH_IS_TYPED ? oph_schema_make_sample(schema, err) : OPH_OK;
 }

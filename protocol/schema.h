@@ -55,7 +55,17 @@ enum oph_trait {
     OPH_HAS_CHECK = 1 << 1,
     OPH_HAS_CREATE = 1 << 2,
     OPH_IS_STATEFUL = 1 << 3,
-    OPH_IS_SPECIALIZED = 1 << 4
+    OPH_IS_SPECIALIZED = 1 << 4, /* built for each shape */
+    OPH_IS_TYPED = 1 << 5,       /* built for each set of its inputs' dtypes and ranks */
+    OPH_IS_KERNEL = 1 << 6
+};
+
+#define OPH_NO_RANK (-1)
+
+/* What a variant of a typed op knows about one input. */
+struct oph_input_type {
+    uint8_t dtype; /* as oph_dtype_number gives it; 0 where the combination settles it */
+    int8_t rank;   /* OPH_NO_RANK, with no dtype, for an absent input */
 };
 
 struct oph_schema {
@@ -74,7 +84,8 @@ struct oph_schema {
     size_t n_bounded;   /* dimensions that the op sets */
     uint32_t n_signatures;
     size_t n_formats;
-    char (*formats)[OPH_FORMAT_SIZE]; /* each that the op names, with "ND" first */
+    char (*formats)[OPH_FORMAT_SIZE];              /* each that the op names, with "ND" first */
+    struct oph_input_type sample[OPH_MAX_TENSORS]; /* of a typed op: what is built at load */
 
     /* Private to protocol/. */
     struct oph_tensor_type *types; /* one for each tensor */
@@ -116,6 +127,7 @@ OPH_MUST_CHECK oph_status oph_schema_add_condition(struct oph_schema *schema, co
                                                    oph_error *err);
 OPH_MUST_CHECK oph_status oph_schema_set_scratch(struct oph_schema *schema, const char *text,
                                                  oph_error *err);
+/* OPH_IS_TYPED comes after the signatures, and makes up a sample, which the caller may replace. */
 OPH_MUST_CHECK oph_status oph_schema_add_trait(struct oph_schema *schema, enum oph_trait trait,
                                                oph_error *err);
 void oph_schema_free(struct oph_schema *schema);
@@ -138,6 +150,8 @@ int oph_schema_find_attr(const struct oph_schema *schema, const char *name);
 int oph_schema_inplace_input(const struct oph_schema *schema, size_t index);
 /* Whether its type has no dimensions written, so that by default it has an input's. */
 bool oph_schema_inherits_shape(const struct oph_schema *schema, size_t index);
+/* The input whose dtype it has in every call, as with `dtype(x)` or `inplace`; or -1. */
+int oph_schema_dtype_source(const struct oph_schema *schema, size_t index);
 /* Whether its shape depends on a dimension that the op sets. */
 bool oph_schema_is_bounded(const struct oph_schema *schema, size_t index);
 /* The same for the one with this number. */
@@ -158,7 +172,8 @@ const char *oph_attr_type_name(oph_attr_type type);
  *    attrs: [{name, type, default}]}        default is left out for a required attribute
  * A tensor also has those keys of its long form that are set. Where the op has them, there are also
  *   signatures: [{TENSOR: "DTYPE FORMAT"}], requires: [text], scratch: text,
- *   infer, check, create, stateful, specialize: true, and unless it is only the CPU devices: [kind]
+ *   infer, check, create, stateful, specialize, kernel: true, sample: TYPES if it is typed, and
+ *   unless it is only the CPU devices: [kind]
  */
 void oph_put_schema(struct oph_writer *writer, const char *key, const struct oph_schema *schema);
 OPH_MUST_CHECK oph_status oph_schema_unpack(const msgpack_object *map,
@@ -176,10 +191,12 @@ oph_dtype oph_schema_dtype(const struct oph_schema *schema, uint32_t combination
 const char *oph_schema_format(const struct oph_schema *schema, uint32_t combination, size_t index);
 
 /* A variant's name holds across versions:
- *     COMBINATION [";precise"] [";deterministic"] [";@" DEVICE] [";" DIMENSION "=" EXTENT {","
- * ...}] COMBINATION is "", "T=float32,U=int64", or for a row "float16:NCHW,int64:ND". The last part
- * is there exactly when the op is specialized and its inputs name dimensions. DEVICE is such as
- * "cuda:0", and never the CPU. */
+ *     COMBINATION [";precise"] [";deterministic"] [";@" DEVICE] [";" (SHAPE | TYPES)]
+ *
+ * COMBINATION is "", "T=float32,U=int64", or for a row "float16:NCHW,int64:ND". DEVICE is such as
+ * "cuda:0", and never the CPU. SHAPE, such as "N=3,D=64", is there exactly when the op is
+ * specialized and its inputs name dimensions. TYPES, such as "float32:2d,1d,none", is there exactly
+ * when the op is typed and has inputs, and spells an oph_input_type for each. */
 #define OPH_VARIANT_NAME_SIZE 6144
 
 struct oph_variant {
@@ -187,7 +204,22 @@ struct oph_variant {
     bool precise, deterministic;
     int64_t extents[OPH_MAX_SPECIALIZED]; /* 0 past the last, and for an absent input's */
     oph_device device;                    /* or all zero, for the CPU */
+    /* One for each input of a typed op. With none, the name asks the daemon for the sample. */
+    size_t n_types;
+    struct oph_input_type types[OPH_MAX_TENSORS];
 };
+
+/* Reads TYPES in its one spelling, with no regard to a schema. Gives their number, or -1. */
+int oph_input_types_parse(const char *text, struct oph_input_type out_types[OPH_MAX_TENSORS]);
+/* Gives the end of the text. */
+char *oph_input_types_write(const struct oph_input_type *types, size_t count, char *out_text);
+/* Refuses types that no call of the op has, as those of an earlier version may be. */
+OPH_MUST_CHECK oph_status oph_variant_check_types(const struct oph_schema *schema,
+                                                  const struct oph_variant *variant,
+                                                  oph_error *err);
+/* As oph_schema_dtype, with what the variant's types settle. */
+oph_dtype oph_variant_dtype(const struct oph_schema *schema, const struct oph_variant *variant,
+                            size_t index);
 
 /* The name of extents[index], or NULL past the last. */
 const char *oph_schema_specialized(const struct oph_schema *schema, size_t index);

@@ -18,8 +18,9 @@ static const struct {
   texts[] = {FIELD(name),    FIELD(type),  FIELD(format),  FIELD(init),
              FIELD(inplace), FIELD(count), FIELD(capacity)};
 
-/* In the order of their bits. */
-static const char *const trait_keys[] = {"infer", "check", "create", "stateful", "specialize"};
+/* In the order of their bits. A typed op is known by its sample. */
+static const char *const trait_keys[] = {"infer",      "check", "create", "stateful",
+                                         "specialize", NULL,    "kernel"};
 
 static void put_variables(struct oph_writer *writer, const struct oph_schema *schema)
 {
@@ -105,8 +106,13 @@ static void put_rest(struct oph_writer *writer, const struct oph_schema *schema)
     if (schema->scratch)
         oph_put_str(writer, "scratch", schema->scratch->text);
     for (size_t i = 0; i < OPH_COUNT(trait_keys); i++)
-        if (schema->traits >> i & 1)
+        if (trait_keys[i] && schema->traits >> i & 1)
             oph_put_bool(writer, trait_keys[i], true);
+    if (schema->traits & OPH_IS_TYPED) {
+        char sample[OPH_VARIANT_NAME_SIZE];
+        oph_input_types_write(schema->sample, schema->n_inputs, sample);
+        oph_put_str(writer, "sample", sample);
+    }
     if (schema->devices != OPH_DEVICE_CPU) {
         oph_put_array(writer, "devices");
         OPH_EACH_DEVICE_KIND (kind)
@@ -223,6 +229,15 @@ int oph_schema_devices_in(const msgpack_object *map)
     return kinds ?: OPH_DEVICE_CPU;
 }
 
+static oph_status unpack_sample(struct oph_schema *schema, const char *text, oph_error *err)
+{
+    OPH_TRY(oph_schema_add_trait(schema, OPH_IS_TYPED, err));
+    if (oph_input_types_parse(text, schema->sample) != (int)schema->n_inputs)
+        return malformed("sample", err);
+    struct oph_variant first = oph_variant_first(schema);
+    return oph_variant_check_types(schema, &first, err);
+}
+
 static oph_status unpack_rest(struct oph_schema *schema, const msgpack_object *map, oph_error *err)
 {
     msgpack_object_array rows = oph_get_array(map, "signatures");
@@ -238,10 +253,11 @@ static oph_status unpack_rest(struct oph_schema *schema, const msgpack_object *m
     if (oph_get_str(map, "scratch"))
         OPH_TRY(oph_schema_set_scratch(schema, oph_get_str(map, "scratch"), err));
     for (size_t i = 0; i < OPH_COUNT(trait_keys); i++)
-        if (oph_get_bool(map, trait_keys[i]))
+        if (trait_keys[i] && oph_get_bool(map, trait_keys[i]))
             OPH_TRY(oph_schema_add_trait(schema, (enum oph_trait)(1U << i), err));
     schema->devices = oph_schema_devices_in(map);
-    return OPH_OK;
+    const char *sample = oph_get_str(map, "sample");
+    return sample ? unpack_sample(schema, sample, err) : OPH_OK;
 }
 
 static oph_status unpack_list(struct oph_schema *schema, const msgpack_object *map, const char *key,

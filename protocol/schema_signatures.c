@@ -70,6 +70,9 @@ static oph_status fill_cell(struct oph_schema *schema, struct oph_cell *row, siz
                           schema->formats[cell->format], schema->tensors[index].format);
     if (schema->tensors[index].inplace && !oph_dtype_equal(cell->dtype, row[type->model].dtype))
         return oph_refuse(err, "it is \"inplace\", so it has its input's dtype");
+    if (type->is_tied && !oph_dtype_equal(cell->dtype, row[type->model].dtype))
+        return oph_refuse(err, "the row has %s, but its type is %s", oph_dtype_name(cell->dtype),
+                          schema->tensors[index].type);
     return oph_schema_admit_dtype(schema, index, cell->dtype, err);
 }
 

@@ -41,11 +41,34 @@ static oph_status inherit_dtype(struct parser *parser)
     return OPH_OK;
 }
 
-/* dtype = NAME | "any" */
+/* tie = "dtype" "(" INPUT ")", after the bracket */
+static oph_status parse_tie(struct parser *parser)
+{
+    const struct oph_schema *schema = parser->schema;
+    oph_error *err = parser->scanner.err;
+    if (parser->is_input)
+        return oph_refuse(err, "only an output can take its dtype from another tensor; for inputs, "
+                               "use a variable from \"types\"");
+    size_t index;
+    OPH_TRY(oph_schema_scan_tensor(schema, &parser->scanner, &index));
+    if (index >= schema->n_inputs || schema->tensors[index].optional)
+        return oph_refuse(err, "dtype() takes an input that is always there, but \"%s\" is %s",
+                          schema->tensors[index].name,
+                          index < schema->n_inputs ? "optional" : "an output");
+    if (parser->tensor->inplace && index != parser->type->model)
+        return oph_refuse(err, "it is \"inplace\", so it has its input's dtype");
+    parser->type->model = (uint8_t)index;
+    parser->type->is_tied = true;
+    return oph_scan_expect(&parser->scanner, ")") ?: inherit_dtype(parser);
+}
+
+/* dtype = NAME | "any" | tie */
 static oph_status parse_dtype(struct parser *parser)
 {
     char name[OPH_MAX_NAME];
     OPH_TRY(oph_scan_name(&parser->scanner, "a dtype", name));
+    if (oph_streq(name, "dtype") && oph_scan_take(&parser->scanner, "("))
+        return parse_tie(parser);
     int index = oph_schema_find_variable(parser->schema, name);
     parser->type->variable = (int8_t)index;
     if (index < 0 && oph_streq(name, "list"))

@@ -55,6 +55,7 @@ struct oph_tensor_type {
     int8_t axis_attr; /* -1 without @ */
     uint8_t axis_item;
     bool is_any;     /* a signature or the call gives the dtype */
+    bool is_tied;    /* it has the dtype of `model`, whatever the caller wishes */
     bool is_like;    /* it has no dimensions written, and by default those of `model` */
     bool is_bounded; /* some item is */
     uint8_t model;   /* the input that an output takes its defaults from */
@@ -90,6 +91,14 @@ static inline oph_dtype oph_variable_choice(const struct oph_type_variable *vari
 {
     return variable->choices[combination / variable->stride % variable->n_choices];
 }
+
+static inline bool oph_schema_call_brings_dtype(const struct oph_schema *schema, size_t index)
+{
+    return schema->types[index].is_any && !schema->n_signatures;
+}
+
+/* Also refuses a schema that cannot be typed. */
+OPH_MUST_CHECK oph_status oph_schema_make_sample(struct oph_schema *schema, oph_error *err);
 
 /* These give NULL or -1 for what the schema lacks. */
 const struct oph_symbol *oph_schema_find_symbol(const struct oph_schema *schema, const char *name);

@@ -8,7 +8,8 @@
 #define LONGEST_DTYPE 20
 
 _Static_assert(OPH_MAX_TENSORS *(LONGEST_DTYPE + OPH_FORMAT_SIZE + 1) + 48 +
-                       OPH_MAX_SPECIALIZED * (OPH_MAX_NAME + 21) <=
+                       OPH_MAX(OPH_MAX_SPECIALIZED * (OPH_MAX_NAME + 21),
+                               OPH_MAX_TENSORS *(LONGEST_DTYPE + 5)) <=
                    OPH_VARIANT_NAME_SIZE,
                "the longest name fits");
 
@@ -30,6 +31,8 @@ struct oph_variant oph_variant_first(const struct oph_schema *schema)
         variant.device.device_type = schema->devices & -schema->devices;
     for (size_t i = 0; oph_schema_specialized(schema, i); i++)
         variant.extents[i] = SAMPLE_EXTENT;
+    variant.n_types = schema->traits & OPH_IS_TYPED ? schema->n_inputs : 0;
+    memcpy(variant.types, schema->sample, sizeof variant.types);
     return variant;
 }
 
@@ -52,6 +55,8 @@ void oph_variant_name(const struct oph_schema *schema, const struct oph_variant 
     const char *name;
     for (size_t i = 0; (name = oph_schema_specialized(schema, i)); i++)
         end += sprintf(end, "%c%s=%" PRId64, i ? ',' : ';', name, variant->extents[i]);
+    if (variant->n_types)
+        oph_input_types_write(variant->types, variant->n_types, stpcpy(end, ";"));
 }
 
 /* choice = VARIABLE "=" DTYPE. Gives the variable's index, or -1. */
@@ -156,7 +161,11 @@ bool oph_variant_parse(const struct oph_schema *schema, const char *name,
             !oph_scan_take(&scanner, "=") ||
             oph_scan_int(&scanner, &variant.extents[i]) != OPH_OK || variant.extents[i] < 0)
             return false;
-    if (oph_scan_peek(&scanner))
+    variant.n_types = schema->traits & OPH_IS_TYPED ? schema->n_inputs : 0;
+    if (variant.n_types
+            ? !oph_scan_take(&scanner, ";") ||
+                  oph_input_types_parse(scanner.at, variant.types) != (int)variant.n_types
+            : oph_scan_peek(&scanner) != '\0')
         return false;
     *out_variant = variant;
     return true;

@@ -51,15 +51,18 @@ static oph_status read_entries(struct oph_binding *binding, msgpack_object_array
     const struct oph_schema *schema = binding->schema;
     uint32_t n_combinations = oph_schema_variant_count(schema);
     binding->entries = malloc(n_combinations * sizeof *binding->entries);
-    bool has_shapes = oph_schema_specialized(schema, 0);
+    bool is_typed = schema->traits & OPH_IS_TYPED;
+    bool lists_all = is_typed || oph_schema_specialized(schema, 0);
     if (!binding->entries ||
-        ((has_shapes || schema->devices != OPH_DEVICE_CPU) &&
+        ((lists_all || schema->devices != OPH_DEVICE_CPU) &&
          !(binding->listed = calloc(entries.size + 1, sizeof *binding->listed))))
         return oph_error_no_memory(err);
     for (uint32_t i = 0; i < n_combinations; i++)
         binding->entries[i] = OPH_NO_ENTRY;
     binding->loaded = oph_variant_first(schema);
     binding->loaded.device = binding->device;
+    /* The next version may refuse any types of this one's, but never its own sample. */
+    binding->loaded.n_types = 0;
     for (uint32_t i = 0; i < entries.size; i++) {
         struct oph_variant variant;
         if (!oph_variant_parse(schema, oph_get_str(&entries.ptr[i], "variant"), &variant) ||
@@ -68,9 +71,9 @@ static oph_status read_entries(struct oph_binding *binding, msgpack_object_array
             continue;
         int32_t entry = (uint16_t)oph_get_int(&entries.ptr[i], "entry", 0);
         /* So that calls on the CPU recover even when another device does not. */
-        if (oph_device_equal(variant.device, binding->device))
+        if (!is_typed && oph_device_equal(variant.device, binding->device))
             binding->loaded = variant;
-        if (binding->listed && (has_shapes || !oph_device_is_cpu(variant.device)))
+        if (binding->listed && (lists_all || !oph_device_is_cpu(variant.device)))
             binding->listed[binding->n_listed++] = (struct oph_listed_entry){variant, entry};
         else
             binding->entries[variant.combination] = entry;
@@ -107,7 +110,9 @@ int32_t oph_binding_listed_entry(const struct oph_binding *binding, const struct
         const struct oph_variant *known = &binding->listed[i].variant;
         if (known->combination == out_variant->combination &&
             oph_device_equal(known->device, device) &&
-            memcmp(known->extents, out_variant->extents, sizeof known->extents) == 0)
+            (known->n_types
+                 ? memcmp(known->types, out_variant->types, known->n_types * sizeof *known->types)
+                 : memcmp(known->extents, out_variant->extents, sizeof known->extents)) == 0)
             return binding->listed[i].entry;
     }
     return OPH_NO_ENTRY;

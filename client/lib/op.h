@@ -20,8 +20,8 @@ struct oph_binding {
     struct oph_session *session;
     struct oph_schema *schema;
     bool is_bundled, was_doubted;
-    int32_t
-        *entries; /* the worker's for the CPU, by combination, unless it is built for each shape */
+    /* The worker's for the CPU, by combination, unless the op is specialized or typed. */
+    int32_t *entries;
     struct oph_listed_entry *listed; /* the others that are in the op's modes */
     size_t n_listed;
     oph_device device; /* where it runs on host tensors */
@@ -60,7 +60,7 @@ void oph_binding_free_unbound(struct oph_binding **binding);
 
 int32_t oph_binding_listed_entry(const struct oph_binding *binding, const struct oph_match *match,
                                  oph_device device, struct oph_variant *out_variant);
-/* Whether it has an entry for that combination on that device, for any shape. */
+/* Whether it has an entry for that combination on that device, for any shape or types. */
 bool oph_binding_has(const struct oph_binding *binding, uint32_t combination, oph_device device);
 
 /* With OPH_NO_ENTRY, *out_variant is what to ask for. */

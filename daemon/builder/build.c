@@ -73,7 +73,8 @@ oph_status oph_build_variant(struct oph_workshop *workshop, const struct oph_man
     }
 
     oph_status status =
-        (index ? take_built : build_from_source)(workshop, op, variant, out_build, err);
+        oph_variant_check_types(op->schema, variant, err)
+            ?: (index ? take_built : build_from_source)(workshop, op, variant, out_build, err);
     if (status == OPH_OK)
         return OPH_OK;
     char name[OPH_VARIANT_NAME_SIZE];

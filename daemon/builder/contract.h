@@ -34,7 +34,8 @@
  *     in the order asked, without the variants that this version does not have. The names in `data`
  *     are relative to `folder`. `library` is an absolute path or a soname. The reply's fd is a pin
  *     like that of `read`; it is another file than the first only if the cache was deleted.
- *     A variant whose device is not there has `error` in place of `library` and `symbol`.
+ *     A variant whose device is not there has `error` in place of `library` and `symbol`. So has
+ *     one whose types the op cannot take, and only that one's is OPH_INVALID_ARGUMENT.
  *     `readable` has the files and folders that a worker's sandbox must let it read.
  *
  * {job: "devices", cache}

@@ -196,12 +196,15 @@ static oph_status put_build(struct oph_writer *reply, struct oph_workshop *works
         const struct oph_manifest_op *form = oph_manifest_form(op, oph_device_kind(variant.device));
         bool is_absent = form->kind != OPH_DEVICE_CPU && oph_manifest_compiles(manifest, form) &&
                          oph_recipe_check_machine(workshop, form, variant.device, err) != OPH_OK;
-        if (!is_absent)
-            OPH_TRY(oph_build_variant(workshop, form, &variant, &build, err));
+        oph_status status =
+            is_absent ? OPH_OK : oph_build_variant(workshop, form, &variant, &build, err);
+        bool is_unsuited = status == OPH_INVALID_ARGUMENT && (op->schema->traits & OPH_IS_TYPED);
+        if (!is_unsuited)
+            OPH_TRY(status);
         oph_put_map(reply, NULL);
         oph_put_str(reply, "op", op_name);
         oph_put_str(reply, "variant", name);
-        if (is_absent) {
+        if (is_absent || is_unsuited) {
             oph_put_error(reply, err);
         } else {
             oph_words_add(libraries, build.library);

@@ -1,4 +1,4 @@
-/* Names each tensor's dtype and format, the mode, and the extents of a specialized op. */
+/* Names each tensor's dtype and format, the mode, and the extents or ranks that a variant has. */
 #include "macros.h"
 
 #include <inttypes.h>
@@ -51,7 +51,7 @@ static const char *element_type(const struct oph_dtype_info *info, enum oph_lang
 }
 
 static void define_tensors(struct oph_words *flags, const struct oph_schema *schema,
-                           uint32_t combination, enum oph_language language)
+                           const struct oph_variant *variant, enum oph_language language)
 {
     struct oph_words formats = known_formats(schema), taken = {0};
     /* From 1, since #if takes an unknown name for 0. */
@@ -60,8 +60,7 @@ static void define_tensors(struct oph_words *flags, const struct oph_schema *sch
     for (size_t i = 0; i < oph_schema_tensor_count(schema); i++)
         oph_words_add(&taken, oph_text_in_capitals(schema->tensors[i].name));
     for (size_t i = 0; i < oph_schema_tensor_count(schema); i++) {
-        const struct oph_dtype_info *info =
-            oph_dtype_find(oph_schema_dtype(schema, combination, i));
+        const struct oph_dtype_info *info = oph_dtype_find(oph_variant_dtype(schema, variant, i));
         struct oph_words names = names_of(schema, i, &taken);
         for (size_t k = 0; k < names.count; k++) {
             const char *name = names.items[k];
@@ -71,7 +70,7 @@ static void define_tensors(struct oph_words *flags, const struct oph_schema *sch
             }
             if (!oph_words_has(&formats, name))
                 DEFINE(flags, "FORMAT_%s=FORMAT_%s", name,
-                       oph_schema_format(schema, combination, i));
+                       oph_schema_format(schema, variant->combination, i));
         }
     }
 }
@@ -86,11 +85,15 @@ struct oph_words oph_macros(const struct oph_schema *schema, const struct oph_va
            oph_text_in_capitals(oph_device_kind_name(oph_device_kind(variant->device))));
     for (size_t i = 0; i < oph_dtype_count; i++)
         DEFINE(&flags, "%s=%zu", oph_dtypes[i].constant, i);
-    define_tensors(&flags, schema, variant->combination, language);
+    define_tensors(&flags, schema, variant, language);
     DEFINE(&flags, "%s", variant->precise ? "HIGH_PRECISION" : "HIGH_PERFORMANCE");
     DEFINE(&flags, "DETERMINISTIC_MODE=%d", variant->deterministic);
     const char *name;
     for (size_t i = 0; (name = oph_schema_specialized(schema, i)); i++)
         DEFINE(&flags, "DIM_%s=%" PRId64, oph_text_in_capitals(name), variant->extents[i]);
+    for (size_t i = 0; i < variant->n_types; i++)
+        if (variant->types[i].rank != OPH_NO_RANK)
+            DEFINE(&flags, "RANK_%s=%d", oph_text_in_capitals(schema->tensors[i].name),
+                   variant->types[i].rank);
     return flags;
 }

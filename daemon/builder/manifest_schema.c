@@ -242,9 +242,11 @@ static oph_status read_specialize(struct oph_manifest_op *op, oph_error *err)
     const struct oph_yaml *node = oph_yaml_get(op->body, "specialize");
     if (!node)
         return OPH_OK;
-    if (!oph_streq(node->text, "shapes"))
-        return oph_yaml_fail(node, err, "\"specialize\" takes only \"shapes\"");
-    OPH_TRY_AT(node, oph_schema_add_trait(op->schema, OPH_IS_SPECIALIZED, err));
+    bool is_typed = oph_streq(node->text, "types");
+    if (!is_typed && !oph_streq(node->text, "shapes"))
+        return oph_yaml_fail(node, err, "\"specialize\" takes only \"shapes\" or \"types\"");
+    OPH_TRY_AT(node,
+               oph_schema_add_trait(op->schema, is_typed ? OPH_IS_TYPED : OPH_IS_SPECIALIZED, err));
     const char *name;
     for (size_t i = 0; (name = oph_schema_specialized(op->schema, i)); i++)
         for (size_t k = 0; k < i; k++)

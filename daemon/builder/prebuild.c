@@ -173,6 +173,12 @@ static oph_status count_builds(const struct making *making, oph_error *err)
                                  "op \"%s\" is compiled for each shape that it meets, so it cannot "
                                  "be built ahead",
                                  op->schema->name);
+        if (op->schema->traits & OPH_IS_TYPED)
+            return oph_yaml_fail(oph_yaml_get(op->body, "specialize") ?: op->place, err,
+                                 "op \"%s\" is compiled for each set of dtypes and ranks that it "
+                                 "meets, so it cannot "
+                                 "be built ahead",
+                                 op->schema->name);
         int kinds = compiled_kinds(making->manifest, op);
         if (kinds && kinds != op->schema->devices &&
             (op->schema->traits & (OPH_HAS_INFER | OPH_HAS_CHECK | OPH_HAS_CREATE)))

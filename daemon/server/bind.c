@@ -2,6 +2,7 @@
 #include "bind.h"
 
 #include "protocol/schema.h"
+#include "variant.h"
 #include "worker.h"
 
 /* An op that a connection has bound. */
@@ -96,8 +97,10 @@ static bool warm_successors(struct oph_connection *connection, const struct oph_
             continue;
         const struct oph_build *old = worker->entries[i].build;
         const char *variant = worker->entries[i].state == OPH_ENTRY_LOADED ? old->variant : NULL;
-        is_warm &= warm(connection, oph_version_variant(successor, oph_build_op(old), variant)
-                                        ?: oph_version_variant(successor, oph_build_op(old), NULL));
+        struct oph_build *build = oph_version_variant(successor, oph_build_op(old), variant);
+        if (!build || build->is_unsuited)
+            build = oph_version_variant(successor, oph_build_op(old), NULL);
+        is_warm &= warm(connection, build);
     }
     return is_warm;
 }
@@ -247,6 +250,12 @@ oph_status oph_handle_bind(struct oph_request *request, oph_error *err)
 
     hold_op(connection, op);
     struct oph_build *build = oph_version_variant(version, op, oph_get_str(root, "variant"));
+    if (!build && oph_variant_is_typed(oph_version_op(version, op)))
+        return oph_error_set(err, OPH_LIMIT_EXCEEDED,
+                             "op \"%s\" (version %s) is built for each set of dtypes and ranks, "
+                             "and has its limit of "
+                             "%d sets",
+                             op, version->name, OPH_MAX_TYPE_SETS);
     if (!build)
         return oph_error_set(err, OPH_LIMIT_EXCEEDED,
                              "op \"%s\" (version %s) is built for each shape, and has its limit of "

@@ -240,7 +240,8 @@ static void try_candidate(struct oph_plugin *plugin)
     enum oph_progress progress = OPH_READY;
     for (struct oph_build *build = plugin->candidate->builds; build && progress == OPH_READY;
          build = build->next)
-        progress = build->is_absent ? OPH_READY : oph_worker_prepare(plugin, build, NULL, &err);
+        progress =
+            oph_build_is_excused(build) ? OPH_READY : oph_worker_prepare(plugin, build, NULL, &err);
     if (progress == OPH_FAILED) {
         fail_step(plugin, &err);
     } else if (progress == OPH_READY) {

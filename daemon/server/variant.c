@@ -88,6 +88,24 @@ static bool fits(const msgpack_object *op, const char *list, const char *model, 
     return !*model;
 }
 
+bool oph_variant_is_typed(const msgpack_object *op)
+{
+    return oph_get_str(oph_get(op, "schema"), "sample");
+}
+
+/* Only by their form. The builder says whether the op can take them. */
+static bool types_fit(const char *types, const char *model)
+{
+    struct oph_input_type asked[OPH_MAX_TENSORS], sample[OPH_MAX_TENSORS];
+    int count = *types && *model ? oph_input_types_parse(types + 1, asked) : -1;
+    if (count < 0 || count != oph_input_types_parse(model + 1, sample))
+        return false;
+    for (int i = 0; i < count; i++)
+        if (asked[i].rank != OPH_NO_RANK && !asked[i].dtype != !sample[i].dtype)
+            return false;
+    return true;
+}
+
 static char *combination_of(const char *name)
 {
     return oph_need(strndup(name, (size_t)(after_combination(name) - name)));
@@ -102,7 +120,10 @@ char *oph_variant_nearest(const msgpack_object *op, const char *asked, int absen
     bool has_combination = rows.size ? has_text(rows, combination)
                                      : fits(op, combination, first_combination, is_choice);
     const char *modes = after_combination(asked), *shape = oph_variant_shape(asked);
-    bool has_shape = has_combination && fits(op, shape, oph_variant_shape(first), is_extent);
+    bool has_shape =
+        has_combination &&
+        (oph_variant_is_typed(op) ? types_fit(shape, oph_variant_shape(first))
+                                  : fits(op, shape, oph_variant_shape(first), is_extent));
     oph_device device = nearest_device(op, asked, absent);
     bool is_cpu = oph_device_is_cpu(device);
     return oph_format("%s%.*s%s%s%s", has_combination ? combination : first_combination,

@@ -10,6 +10,8 @@
  * `op` is as the builder described it. */
 char *oph_variant_nearest(const msgpack_object *op, const char *asked, int absent);
 
+/* Whether the op is built for each set of types. In the daemon, such a set counts as a shape. */
+bool oph_variant_is_typed(const msgpack_object *op);
 /* The end of a name that gives the shape, with its semicolon; or "". */
 const char *oph_variant_shape(const char *name);
 

@@ -81,13 +81,16 @@ oph_device oph_version_default_device(const struct oph_version *version, const m
     return oph_variant_device(variant);
 }
 
-/* The bundled ops are known to be sound, and a daemon must not take a GPU just by starting. */
+/* The bundled ops and the kernel compiler are known to be sound, and a daemon must not take a GPU
+ * just by starting. */
 void oph_version_add_first_variants(struct oph_version *version)
 {
     for (size_t i = 0; i < version->ops.size; i++) {
+        bool is_sound = version->origin == OPH_ORIGIN_BUNDLED ||
+                        oph_get_bool(oph_get(&version->ops.ptr[i], "schema"), "kernel");
         OPH_EACH_DEVICE_KIND (kind) {
             OPH_AUTO_FREE char *asked = oph_format(";@%s", oph_device_kind_name(kind));
-            if (kind == OPH_DEVICE_CPU || version->origin != OPH_ORIGIN_BUNDLED)
+            if (kind == OPH_DEVICE_CPU || !is_sound)
                 oph_version_variant(version, oph_get_str(&version->ops.ptr[i], "name"), asked);
         }
     }
@@ -112,7 +115,7 @@ struct oph_build *oph_version_variant(struct oph_version *version, const char *o
         n_shapes += (*link)->adds_shape;
         adds_shape &= !oph_streq(oph_variant_shape((*link)->variant), shape);
     }
-    if (adds_shape && n_shapes == OPH_MAX_SHAPES)
+    if (adds_shape && n_shapes == (oph_variant_is_typed(op) ? OPH_MAX_TYPE_SETS : OPH_MAX_SHAPES))
         return NULL;
     struct oph_build *build = *link = OPH_NEW(struct oph_build);
     build->version = version;
@@ -147,7 +150,10 @@ static void take_build(struct oph_build *build, const msgpack_object *reply)
             !oph_streq(oph_get_str(item, "variant"), build->variant))
             continue;
         if (oph_get_error(item, &err) != OPH_OK) {
-            build->is_absent = true;
+            build->is_absent = err.status != OPH_INVALID_ARGUMENT;
+            build->is_unsuited =
+                !build->is_absent &&
+                !oph_streq(build->variant, oph_get_str(build->op, "first_variant"));
             oph_build_fail(build, err.status, err.message, false);
             return;
         }
@@ -189,7 +195,7 @@ static void start_job(struct oph_version *version, struct oph_build *wanted)
     oph_put_array(&request, "variants");
     OPH_EACH (build, version->builds) {
         if (build != wanted &&
-            (!version->on_trial || build->state == OPH_BUILD_DONE || build->is_absent))
+            (!version->on_trial || build->state == OPH_BUILD_DONE || oph_build_is_excused(build)))
             continue;
         build->state = OPH_BUILD_RUNNING;
         oph_put_map(&request, NULL);
@@ -215,7 +221,7 @@ static bool files_are_there(const struct oph_version *version, const struct oph_
 enum oph_progress oph_version_build(struct oph_version *version, struct oph_build *build,
                                     oph_error *err)
 {
-    if (build->retry_ns && !oph_time_is_up(build->retry_ns)) {
+    if (build->is_unsuited || (build->retry_ns && !oph_time_is_up(build->retry_ns))) {
         oph_error_write(err, build->failure, 0, "%s", build->error);
         return OPH_FAILED;
     }

@@ -7,6 +7,8 @@
 
 /* Of one specialized op, beside the shape that is built at load. */
 #define OPH_MAX_SHAPES 256
+/* The same for a typed op. */
+#define OPH_MAX_TYPE_SETS 1024
 
 /* In the order in which plugins win an op's name. */
 enum oph_origin {
@@ -22,8 +24,9 @@ struct oph_build {
     const msgpack_object *op;    /* as the builder described it */
     char *variant;
     oph_device device;
-    bool is_absent;  /* its device is, or cannot serve now, so the version does without it */
-    bool adds_shape; /* it is its op's first for a shape that a call brought */
+    bool is_absent;   /* its device is, or cannot serve now, so the version does without it */
+    bool is_unsuited; /* the op refuses its types, which is the caller's fault and for good */
+    bool adds_shape;  /* it is its op's first for a shape that a call brought */
     enum {
         OPH_BUILD_UNBUILT,
         OPH_BUILD_RUNNING,
@@ -82,6 +85,12 @@ enum oph_progress oph_version_build(struct oph_version *version, struct oph_buil
 
 /* Backs off for longer after each failure. With try_again, a first failure is forgiven. */
 void oph_build_fail(struct oph_build *build, oph_status status, const char *error, bool try_again);
+
+/* Whether a version on trial can come to serve without it. */
+static inline bool oph_build_is_excused(const struct oph_build *build)
+{
+    return build->is_absent || build->is_unsuited;
+}
 
 static inline const char *oph_build_op(const struct oph_build *build)
 {

@@ -151,6 +151,7 @@ static void free_entry(struct oph_entry **entry)
     oph_schema_free((*entry)->schema);
     oph_launch_rule_free((*entry)->launch_rule);
     free((*entry)->kernel_name);
+    free((*entry)->typed);
     free(*entry);
 }
 
@@ -165,6 +166,11 @@ oph_status oph_entry_load(const msgpack_object *request, oph_error *err)
     struct oph_variant variant;
     if (!oph_variant_parse(schema, oph_get_str(request, "variant"), &variant))
         return oph_error_set(err, OPH_NOT_FOUND, "the op has no such variant");
+    if (variant.n_types) {
+        if (!(entry->typed = malloc(sizeof variant)))
+            return oph_error_no_memory(err);
+        *entry->typed = variant;
+    }
     OPH_TRY(oph_device_open(variant.device, &entry->device, err));
     entry->is_staged = !oph_device_is_cpu(variant.device);
     const msgpack_object *form =

@@ -37,6 +37,7 @@ struct oph_entry {
     bool needs_match; /* its arguments or its scratch memory have expressions */
     uint32_t n_tensors, n_attrs;
     oph_dtype dtypes[OPH_MAX_TENSORS]; /* zero where each call brings its own */
+    struct oph_variant *typed;         /* the variant of a typed op, or NULL */
     const struct oph_data *data;
     void (*hooks[OPH_HOOK_COUNT])(void);
     struct oph_form *native_form, *create_form; /* for the hooks that it has */

@@ -119,6 +119,23 @@ static bool read_attrs(struct oph_frame *frame, struct oph_reader *reader)
     return true;
 }
 
+/* The entry's code takes these for granted. */
+static bool has_its_types(const struct oph_frame *frame)
+{
+    const struct oph_entry *entry = frame->entry;
+    const struct oph_variant *variant = entry->typed;
+    for (size_t i = 0; i < entry->n_tensors; i++) {
+        const oph_tensor *tensor = frame->tensors[i];
+        if (i < variant->n_types && variant->types[i].rank != (tensor ? tensor->ndim : OPH_NO_RANK))
+            return false;
+        oph_dtype dtype = oph_variant_dtype(entry->schema, variant, i);
+        for (size_t k = 0; tensor && dtype.bits && k < oph_tensor_item_count(tensor); k++)
+            if (!oph_dtype_equal(oph_tensor_items(tensor)[k].dtype, dtype))
+                return false;
+    }
+    return true;
+}
+
 static oph_status read_request(struct oph_frame *frame, struct oph_slot *slot, oph_error *err)
 {
     const struct oph_lane_request *request = &frame->request;
@@ -134,6 +151,8 @@ static oph_status read_request(struct oph_frame *frame, struct oph_slot *slot, o
         !read_attrs(frame, &reader) || reader.end - reader.word != has_copied_bytes + has_deadline)
         return reader.cause ? oph_error_set(err, OPH_UNAVAILABLE, "%s", reader.cause)
                             : malformed(err);
+    if (OPH_UNLIKELY(frame->entry->typed) && !has_its_types(frame))
+        return malformed(err);
     frame->copied_bytes = reader.copied_bytes + (has_copied_bytes ? *reader.word++ : 0);
     frame->deadline_ns = has_deadline ? *reader.word : 0;
     frame->inline_bytes = reader.inline_bytes;

@@ -154,7 +154,7 @@ OPH_API bool oph_op_equal(const oph_op *a, const oph_op *b);
 OPH_API uint64_t oph_op_hash(const oph_op *op);
 
 /* Builds and loads every variant now, where otherwise each would wait for its first use. An op that
- * is built for each shape gets them for one sample shape. */
+ * is built for each shape, or each set of types, gets them for one sample. */
 OPH_API OPH_MUST_CHECK oph_status oph_op_warm(oph_op *op, oph_error *err);
 /* The same on a device, such as "cuda:1". NULL means where the op runs on host tensors. */
 OPH_API OPH_MUST_CHECK oph_status oph_op_warm_on(oph_op *op, const char *device, oph_error *err);
