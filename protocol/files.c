@@ -125,14 +125,72 @@ static int compare_strings(const void *a, const void *b)
     return strcmp(*(char *const *)a, *(char *const *)b);
 }
 
+static void sort_from(struct oph_strings *strings, size_t first)
+{
+    if (strings->count > first)
+        qsort(strings->items + first, strings->count - first, sizeof(char *), compare_strings);
+}
+
+size_t oph_kernel_stem_length(const char *path)
+{
+    const char *suffix = strrchr(path, '.');
+    return oph_streq(suffix, OPH_KERNEL_SUFFIX) ? (size_t)(suffix - path) : 0;
+}
+
+bool oph_plugin_is_file(const char *path)
+{
+    struct stat about;
+    return oph_kernel_stem_length(path) && (stat(path, &about) != 0 || !S_ISDIR(about.st_mode));
+}
+
+void oph_plugin_name(char out_name[NAME_MAX + 1], const char *path, bool is_file)
+{
+    const char *name = basename(path);
+    snprintf(out_name, NAME_MAX + 1, "%.*s",
+             (int)(is_file ? oph_kernel_stem_length(name) : strlen(name)), name);
+}
+
+bool oph_plugin_is_doubtful(const char *path, const char *found)
+{
+    char absolute[PATH_MAX];
+    return oph_plugin_is_file(found) && oph_path_absolute(absolute, path, NULL) == OPH_OK &&
+           !oph_streq(absolute, found);
+}
+
+oph_status oph_no_plugins(const char *path, oph_error *err)
+{
+    return oph_error_set(
+        err, OPH_NOT_FOUND,
+        "%s holds no plugin: neither it nor a folder in it has an %s, and no " OPH_KERNEL_SUFFIX
+        " file in it has a kernel",
+        path, OPH_MANIFEST_NAME);
+}
+
+/* As in Python, a folder wins its name from a file, which may well be its adapter or its test. */
+static bool may_be_kernel_file(const char *path)
+{
+    char stem[PATH_MAX];
+    struct stat about;
+    size_t length = oph_kernel_stem_length(path);
+    *(char *)mempcpy(stem, path, length) = '\0';
+    return length && stat(path, &about) == 0 && S_ISREG(about.st_mode) &&
+           !holds(stem, OPH_MANIFEST_NAME);
+}
+
 static oph_status list_folder(DIR *folder, const char *path, struct oph_strings *out_plugins,
                               struct oph_strings *out_others, oph_error *err)
 {
+    OPH_STRINGS(files);
     for (struct dirent *entry; (entry = readdir(folder));) {
         char child[PATH_MAX];
-        if (entry->d_name[0] == '.' || entry->d_type == DT_REG)
+        if (entry->d_name[0] == '.' ||
+            (entry->d_type == DT_REG && !oph_kernel_stem_length(entry->d_name)))
             continue;
         OPH_TRY(oph_path_join(child, path, entry->d_name, err));
+        if (oph_plugin_is_file(child)) {
+            OPH_TRY(may_be_kernel_file(child) ? oph_strings_add(&files, child, err) : OPH_OK);
+            continue;
+        }
         struct oph_strings *list = holds(child, OPH_MANIFEST_NAME) ? out_plugins : out_others;
         if (list && list->count == OPH_MAX_PLUGINS)
             return oph_error_set(err, OPH_LIMIT_EXCEEDED, "%s holds more than %d folders", path,
@@ -140,6 +198,10 @@ static oph_status list_folder(DIR *folder, const char *path, struct oph_strings 
         if (list)
             OPH_TRY(oph_strings_add(list, child, err));
     }
+    /* Too many are no error, since none of them need be a plugin. */
+    sort_from(&files, 0);
+    for (size_t i = 0; i < OPH_MIN(files.count, OPH_MAX_PLUGINS); i++)
+        OPH_TRY(oph_strings_add(out_plugins, files.items[i], err));
     return OPH_OK;
 }
 
@@ -154,18 +216,15 @@ oph_status oph_find_plugins(const char *path, struct oph_strings *out_plugins,
         return oph_strings_add(out_plugins, absolute, err);
 
     DIR *folder = opendir(absolute);
-    if (!folder && errno == ENOTDIR && oph_streq(strrchr(absolute, '.'), ".py"))
-        return oph_error_set(err, OPH_INVALID_ARGUMENT,
-                             "%s: a kernel file is not supported in this release", path);
+    if (!folder && errno == ENOTDIR && oph_kernel_stem_length(basename(absolute)))
+        return oph_strings_add(out_plugins, absolute, err);
     if (!folder)
         return oph_error_errno(err, OPH_NOT_FOUND, "%s is neither a plugin nor a folder of plugins",
                                path);
     size_t first = out_plugins->count;
     oph_status status = list_folder(folder, absolute, out_plugins, out_others, err);
     closedir(folder);
-    if (out_plugins->count > first)
-        qsort(out_plugins->items + first, out_plugins->count - first, sizeof(char *),
-              compare_strings);
+    sort_from(out_plugins, first);
     return status;
 }
 

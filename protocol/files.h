@@ -7,6 +7,7 @@
 #include <limits.h>
 
 #define OPH_MANIFEST_NAME "ophost.yaml"
+#define OPH_KERNEL_SUFFIX ".py"
 #define OPH_MAX_PLUGINS 4096
 
 /* Places under the prefix, in the build folder and when installed. */
@@ -43,11 +44,23 @@ OPH_MUST_CHECK oph_status oph_find_prefix(char out_prefix[PATH_MAX], const char 
 /* The same, from the file `start`. */
 bool oph_find_prefix_from(char out_prefix[PATH_MAX], const char *start, const char *relative);
 
-/* Appends path if it is a plugin, and else the plugins directly in it, sorted by name. A plugin's
- * name is the last part of its path. If out_others is not NULL, it gets the subfolders that are not
- * plugins yet. */
+/* The length of a name or path before OPH_KERNEL_SUFFIX; 0 when it ends otherwise. */
+size_t oph_kernel_stem_length(const char *path);
+/* Whether a plugin's path is that of one kernel file, and not of a folder. */
+bool oph_plugin_is_file(const char *path);
+/* The last part of its path, which for a kernel file is without the suffix. */
+void oph_plugin_name(char out_name[NAME_MAX + 1], const char *path, bool is_file);
+
+/* Appends path if it is a plugin, and else the plugins directly in it, sorted by name. Only a
+ * builder can tell whether a Python file has a kernel, so all are among them. If out_others is not
+ * NULL, it gets the subfolders that are not plugins yet. */
 OPH_MUST_CHECK oph_status oph_find_plugins(const char *path, struct oph_strings *out_plugins,
                                            struct oph_strings *out_others, oph_error *err);
+
+/* Whether `found`, which oph_find_plugins gave for `path`, is a plugin only if it has a kernel. */
+bool oph_plugin_is_doubtful(const char *path, const char *found);
+/* For a path that has none. */
+oph_status oph_no_plugins(const char *path, oph_error *err);
 
 /* Two writes in one tick of the file system's clock look alike, so a file that changed a moment ago
  * has this stamp, which must be taken as unequal to every other and to itself. */

@@ -15,6 +15,7 @@
  * {call: "stop", worker, reason}           -> {cause, stopped}, once that worker is dead
  * {call: "status" | "list" | "stats" | "devices"} -> {json}
  * {call: "describe", op}                   -> {json}
+ * {call: "source", op, variant}            -> {host, device}, the code of a kernel that is bound
  * {call: "find", id}                       -> {op}, its name; an id that two names have is refused
  * {call: "schema", schema}                 -> {json}
  * {call: "load", name, path, packed}       -> {plugin, files}, both JSON, and perhaps {error}

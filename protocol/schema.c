@@ -176,11 +176,11 @@ const char *oph_schema_bounded_name(const struct oph_schema *schema, size_t numb
     return symbol->name;
 }
 
-static oph_status check_distinct(const char *name, const char *taken, oph_error *err)
+static oph_status check_distinct(const char *name, const char *taken, bool is_in_c, oph_error *err)
 {
     if (oph_streq(name, taken))
         return oph_refuse(err, "the name \"%s\" is used twice", name);
-    if (oph_same_in_capitals(name, taken))
+    if (is_in_c && oph_same_in_capitals(name, taken))
         return oph_refuse(err,
                           "the names \"%s\" and \"%s\" differ only in case, but macros have them "
                           "in capitals",
@@ -192,13 +192,15 @@ oph_status oph_schema_check_new_name(const struct oph_schema *schema, const char
                                      oph_error *err)
 {
     OPH_TRY(oph_name_check(name, err));
-    for (size_t i = 0; i < OPH_COUNT(c_keywords); i++)
+    /* A kernel's names are in no prototype and no macro. */
+    bool is_in_c = !(schema->traits & OPH_IS_KERNEL);
+    for (size_t i = 0; is_in_c && i < OPH_COUNT(c_keywords); i++)
         if (oph_streq(name, c_keywords[i]))
             return oph_refuse(err, "the name \"%s\" is a keyword of C", name);
     for (size_t i = 0; i < schema->n_inputs + schema->n_outputs; i++)
-        OPH_TRY(check_distinct(name, schema->tensors[i].name, err));
+        OPH_TRY(check_distinct(name, schema->tensors[i].name, is_in_c, err));
     for (size_t i = 0; i < schema->n_attrs; i++)
-        OPH_TRY(check_distinct(name, schema->attrs[i].name, err));
+        OPH_TRY(check_distinct(name, schema->attrs[i].name, is_in_c, err));
     return OPH_OK;
 }
 

@@ -57,7 +57,7 @@ enum oph_trait {
     OPH_IS_STATEFUL = 1 << 3,
     OPH_IS_SPECIALIZED = 1 << 4, /* built for each shape */
     OPH_IS_TYPED = 1 << 5,       /* built for each set of its inputs' dtypes and ranks */
-    OPH_IS_KERNEL = 1 << 6
+    OPH_IS_KERNEL = 1 << 6       /* added before any name, since it allows more of them */
 };
 
 #define OPH_NO_RANK (-1)

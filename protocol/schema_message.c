@@ -287,6 +287,8 @@ oph_status oph_schema_unpack(const msgpack_object *map, struct oph_schema **out_
         return malformed("name", err);
     OPH_AUTO(oph_schema_freep) struct oph_schema *schema = NULL;
     OPH_TRY(oph_schema_new(name, oph_get_str(map, "doc"), &schema, err));
+    if (oph_get_bool(map, "kernel"))
+        OPH_TRY(oph_schema_add_trait(schema, OPH_IS_KERNEL, err));
     OPH_TRY(unpack_variables(schema, oph_get(map, "types"), err));
     OPH_TRY(unpack_list(schema, map, "attrs", err));
     OPH_TRY(unpack_list(schema, map, "inputs", err));

@@ -25,6 +25,7 @@ static const struct option_info {
     {OPH_OPTION_PRECISE, 0, "--precise", NULL, "the mode that puts precision before speed"},
     {OPH_OPTION_DETERMINISTIC, 0, "--deterministic", NULL, "the mode whose results repeat exactly"},
     {OPH_OPTION_TARGET, 0, "--target", "CPU", "build for this CPU, such as x86-64-v3; may repeat"},
+    {OPH_OPTION_SOURCE, 0, "--source", NULL, "print the code that is generated for a kernel"},
     {OPH_OPTION_WATCH, 0, "--watch", NULL, "keep running, and load again after each edit"},
     {OPH_OPTION_PLUGINS, 0, "--plugins", "PATH", "use a private daemon with these; may repeat"},
     {OPH_OPTION_ADDRESS, 0, "--address", "DIR", "the daemon's folder (default: $OPHOST_ADDRESS)"},

@@ -23,6 +23,7 @@ enum oph_option {
     OPH_OPTION_TARGET = 1 << 15,
     OPH_OPTION_IN_DTYPE = 1 << 16,
     OPH_OPTION_LINES = 1 << 17,
+    OPH_OPTION_SOURCE = 1 << 18,
 };
 
 /* All zero is an empty command line. */

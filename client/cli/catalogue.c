@@ -197,6 +197,8 @@ oph_status oph_command_list(const struct oph_arguments *arguments, oph_error *er
 
 oph_status oph_command_describe(const struct oph_arguments *arguments, oph_error *err)
 {
+    if (arguments->given & OPH_OPTION_SOURCE)
+        return oph_command_source(arguments, err);
     json_auto_t *reply = NULL;
     OPH_TRY(oph_ask_catalogue(arguments, &reply, err));
     (arguments->given & OPH_OPTION_JSON ? oph_print_json : print_op)(reply);

@@ -49,7 +49,8 @@ static oph_status note_unchecked(json_t *plugin, json_t *kind, json_t *cause, js
 /* It is bound late, since that fails for an op with none of its devices here. */
 static oph_status warm_op(struct check *check, json_t *plugin, json_t *name, oph_error *err)
 {
-    json_auto_t *kinds = oph_schema_kinds(schema_of(check, json_string_value(name)));
+    const json_t *schema = schema_of(check, json_string_value(name));
+    json_auto_t *kinds = oph_schema_kinds(schema);
     if (!kinds)
         return oph_error_no_memory(err);
     OPH_AUTO(oph_op_freep) oph_op *op = NULL;
@@ -62,7 +63,13 @@ static oph_status warm_op(struct check *check, json_t *plugin, json_t *name, oph
         }
         if (!op)
             OPH_TRY(oph_bind(check->connection, json_string_value(name), NULL, 0, &op, err));
-        OPH_TRY(oph_op_warm_on(op, json_string_value(kind), err));
+        oph_status status = oph_op_warm_on(op, json_string_value(kind), err);
+        /* A kernel has a form for every device, whether or not its author has nvcc. */
+        if (status == OPH_UNAVAILABLE && i > 0 && json_is_true(json_object_get(schema, "kernel"))) {
+            json_auto_t *reason = oph_json_of_message(err->message);
+            status = note_unchecked(plugin, kind, reason, name, err);
+        }
+        OPH_TRY(status);
     }
     return OPH_OK;
 }

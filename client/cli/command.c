@@ -1,6 +1,7 @@
 /* Reaches the daemon that a command line means, and reads its replies. */
 #include "command.h"
 
+#include "builder_job.h"
 #define RETRY_US 20000
 
 oph_status oph_connect_any(const struct oph_arguments *arguments, oph_connection **out_connection,
@@ -68,15 +69,32 @@ oph_status oph_connect_running(const struct oph_arguments *arguments, uint64_t *
     }
 }
 
+oph_status oph_is_plugin(const char *path, const char *found, bool *out_is_plugin, oph_error *err)
+{
+    *out_is_plugin = !oph_plugin_is_doubtful(path, found);
+    if (*out_is_plugin)
+        return OPH_OK;
+    OPH_WRITER(request);
+    OPH_MESSAGE(reply);
+    oph_put_str(&request, "job", "mark");
+    oph_put_str(&request, "path", found);
+    OPH_TRY(oph_builder_ask(&request, -1, &reply, err));
+    *out_is_plugin = !oph_get_bool(&reply.root, "unmarked");
+    return OPH_OK;
+}
+
 oph_status oph_need_plugins(const char *path, struct oph_strings *out_plugins, oph_error *err)
 {
     size_t before = out_plugins->count;
-    OPH_TRY(oph_find_plugins(path, out_plugins, NULL, err));
-    if (out_plugins->count == before)
-        return oph_error_set(err, OPH_NOT_FOUND,
-                             "%s holds no plugin: neither it nor a folder in it has an %s", path,
-                             OPH_MANIFEST_NAME);
-    return OPH_OK;
+    OPH_STRINGS(found);
+    OPH_TRY(oph_find_plugins(path, &found, NULL, err));
+    for (size_t i = 0; i < found.count; i++) {
+        bool is_plugin;
+        OPH_TRY(oph_is_plugin(path, found.items[i], &is_plugin, err));
+        if (is_plugin)
+            OPH_TRY(oph_strings_add(out_plugins, found.items[i], err));
+    }
+    return out_plugins->count > before ? OPH_OK : oph_no_plugins(path, err);
 }
 
 oph_status oph_reply_parse(char *text, json_t **out_json, oph_error *err)

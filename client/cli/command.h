@@ -10,9 +10,9 @@
 /* A command gets as many words as main's table allows. It leaves its error for main to print. */
 typedef oph_status oph_command_function(const struct oph_arguments *arguments, oph_error *err);
 oph_command_function oph_command_run, oph_command_infer, oph_command_list, oph_command_describe,
-    oph_command_status, oph_command_stats, oph_command_events, oph_command_load, oph_command_unload,
-    oph_command_check, oph_command_new, oph_command_header, oph_command_build, oph_command_import,
-    oph_command_adapter;
+    oph_command_source, oph_command_status, oph_command_stats, oph_command_events, oph_command_load,
+    oph_command_unload, oph_command_check, oph_command_new, oph_command_header, oph_command_build,
+    oph_command_import, oph_command_adapter;
 
 static inline void oph_disconnectp(oph_connection **connection)
 {
@@ -55,7 +55,10 @@ OPH_MUST_CHECK oph_status oph_connect_running(const struct oph_arguments *argume
                                               uint64_t *deadline_ns,
                                               oph_connection **out_connection, oph_error *err);
 
-/* As oph_find_plugins, but a path without any is an error. */
+/* For what oph_find_plugins has found at path: false for a Python file without a kernel. */
+OPH_MUST_CHECK oph_status oph_is_plugin(const char *path, const char *found, bool *out_is_plugin,
+                                        oph_error *err);
+/* As oph_find_plugins, but without such files, and a path with no plugin is an error. */
 OPH_MUST_CHECK oph_status oph_need_plugins(const char *path, struct oph_strings *out_plugins,
                                            oph_error *err);
 

@@ -1,5 +1,7 @@
-/* ophost infer: whether an op takes some inputs, in which formats, and what it would give. */
+/* The commands that ask an op about inputs without calling it: infer, and describe --source. */
 #include "call.h"
+
+#include "protocol/utf8.h"
 
 struct query {
     struct oph_cli_call call;
@@ -149,4 +151,29 @@ oph_status oph_command_infer(const struct oph_arguments *arguments, oph_error *e
                       &options, err));
     query.n_inferred = call->n_outputs;
     return print_answer(&query, err);
+}
+
+oph_status oph_command_source(const struct oph_arguments *arguments, oph_error *err)
+{
+    OPH_AUTO(query_fini) struct query query = {.call.arguments = arguments};
+    struct oph_cli_call *call = &query.call;
+    OPH_TRY(oph_cli_call_init(call, err));
+    size_t n_inputs = call->first_file[call->n_inputs] ? call->n_inputs : 0;
+    for (size_t i = 0; i < n_inputs; i++)
+        OPH_TRY(read_specs(&query, i, err));
+    oph_call_options options = oph_cli_call_options(call);
+    OPH_AUTO_FREE char *host = NULL;
+    OPH_AUTO_FREE char *device = NULL;
+    OPH_TRY(oph_op_source(call->op, query.inputs, n_inputs, &options, &host, &device, err));
+    if (!(arguments->given & OPH_OPTION_JSON)) {
+        oph_print(stdout, "%s%s%s", host, device ? "\n" : "", device ?: "");
+        return OPH_OK;
+    }
+    json_auto_t *report =
+        json_pack("{s:s, s:o, s:o}", "op", oph_op_name(call->op), "host", oph_json_of_message(host),
+                  "device", device ? oph_json_of_message(device) : json_null());
+    if (!report)
+        return oph_error_no_memory(err);
+    oph_print_json(report);
+    return OPH_OK;
 }

@@ -65,6 +65,13 @@ static bool has_changed(const json_t *reply)
     return false;
 }
 
+/* Like a reply with no plugin, so that the file is looked at again when it changes. */
+static json_t *note_of_file(const char *path, int64_t stamp)
+{
+    return json_pack("{s:[{s:o, s:I}]}", "files", "path", json_string_nocheck(path), "stamp",
+                     (json_int_t)stamp);
+}
+
 /* `replies` maps a plugin's path to the reply to its last snapshot. */
 static oph_status refresh(const struct oph_arguments *arguments, oph_connection *connection,
                           const char *path, json_t *replies, oph_error *err)
@@ -72,11 +79,16 @@ static oph_status refresh(const struct oph_arguments *arguments, oph_connection 
     const json_t *last = json_object_get(replies, path);
     if (last && !has_changed(last))
         return OPH_OK;
-    json_auto_t *reply = NULL;
-    oph_status status = load(connection, path, &reply, err);
+    int64_t stamp = oph_file_stamp(path);
+    bool is_plugin = json_object_get(last, "plugins");
+    if (!is_plugin)
+        OPH_TRY(oph_is_plugin(arguments->words.items[0], path, &is_plugin, err));
+    json_auto_t *reply = is_plugin ? NULL : note_of_file(path, stamp);
+    oph_status status = is_plugin ? load(connection, path, &reply, err) : OPH_OK;
     if (status != OPH_OK && (status != OPH_BUILD_ERROR || !count_failures(reply)))
         return status;
-    if (!json_equal(json_object_get(reply, "plugins"), json_object_get(last, "plugins")))
+    if (is_plugin &&
+        !json_equal(json_object_get(reply, "plugins"), json_object_get(last, "plugins")))
         print_reply(arguments, reply);
     return json_object_set_nocheck(replies, path, reply) == 0 ? OPH_OK : oph_error_no_memory(err);
 }
@@ -142,12 +154,17 @@ oph_status oph_command_load(const struct oph_arguments *arguments, oph_error *er
 
 oph_status oph_command_unload(const struct oph_arguments *arguments, oph_error *err)
 {
-    /* A plugin is named after its folder, so the path that load was given will do too. */
+    /* A plugin is named after its folder or file, so the path that load was given will do too. */
     char path[PATH_MAX];
     OPH_TRY(oph_path_absolute(path, arguments->words.items[0], err));
     const char *word = arguments->words.items[0];
     const char *name = strchr(word, '/') || word[0] == '.' ? basename(path) : word;
     OPH_CONNECTION(connection);
     OPH_TRY(oph_connect_running(arguments, NULL, &connection, err));
-    return oph_unload(connection, name, err);
+    oph_status status = oph_unload(connection, name, err);
+    if (status != OPH_NOT_FOUND || !oph_kernel_stem_length(name))
+        return status;
+    char stem[NAME_MAX + 1];
+    oph_plugin_name(stem, name, true);
+    return oph_unload(connection, stem, err);
 }

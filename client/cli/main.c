@@ -10,6 +10,7 @@
 #define EVERY_COMMAND (OPH_OPTION_ADDRESS | OPH_OPTION_HELP)
 #define USES_OPS (OPH_OPTION_PLUGINS | OPH_OPTION_WAIT | OPH_OPTION_JSON)
 #define MODES (OPH_OPTION_PRECISE | OPH_OPTION_DETERMINISTIC)
+#define SOURCE_OPTIONS (OPH_OPTION_DEVICE | OPH_OPTION_PRECISE)
 #define CALL_OPTIONS                                                                               \
     (OPH_OPTION_IN_DTYPE | OPH_OPTION_LINES | OPH_OPTION_OUT_SHAPE | OPH_OPTION_OUT_DTYPE |        \
      OPH_OPTION_DEVICE | OPH_OPTION_TIMEOUT | OPH_OPTION_FORMATS | MODES)
@@ -36,9 +37,13 @@ static const struct command {
      "  ophost infer softmax 'float32[?, 8]'"},
     {"list", "", oph_command_list, 0, 0, USES_OPS, "List the ops",
      "The errors of plugins go to standard error."},
-    {"describe", "OP", oph_command_describe, 1, 1, USES_OPS,
+    {"describe", "OP [--source [IN...]]", oph_command_describe, 1, MANY,
+     USES_OPS | OPH_OPTION_SOURCE | SOURCE_OPTIONS,
      "Show an op's inputs, outputs, attributes and devices",
-     "Also shows the error of its plugin's newest edit, if there is one."},
+     "Also shows the error of its plugin's newest edit, if there is one. With --source,\n"
+     "prints a kernel's generated code for these inputs, given as for infer, or for its\n"
+     "sample. The device need not be there.\n\n"
+     "  ophost describe row_sum --source 'float32[?, ?]' --device cuda"},
     {"new", "NAME", oph_command_new, 1, 1, 0, "Write a small plugin to start from",
      "Makes the folder NAME, with a manifest, an op in C and an input for it. NAME may be\n"
      "a path. Needs no daemon, so --address has no effect."},
@@ -76,7 +81,7 @@ static const struct command {
      "see the path, and returns once it serves. If it fails, the old version serves on."},
     {"unload", "PLUGIN", oph_command_unload, 1, 1, OPH_OPTION_WAIT,
      "Remove a plugin that load added",
-     "PLUGIN is its name or its folder. Ops that clients have already bound go on serving."},
+     "PLUGIN is its name or its path. Ops that clients have already bound go on serving."},
     {"events", "", oph_command_events, 0, 0, OPH_OPTION_WAIT | OPH_OPTION_JSON,
      "Follow a running daemon's loads, errors and crashes",
      "Prints each event from now on, until it is interrupted or the daemon goes."},
@@ -141,12 +146,15 @@ static oph_status check_usage(const struct command *command, const struct oph_ar
                               oph_error *err)
 {
     OPH_TRY(oph_arguments_check(arguments, command->options | EVERY_COMMAND, err));
+    bool lacks_source = command->options & ~arguments->given & OPH_OPTION_SOURCE;
+    if (lacks_source && (arguments->given & SOURCE_OPTIONS))
+        return oph_refuse(err, "%s needs --source", arguments->device ? "--device" : "--precise");
+    size_t max_words = lacks_source ? command->min_words : command->max_words;
     if (arguments->words.count < command->min_words)
         return oph_refuse(err, "%.*s is missing", (int)strcspn(command->usage, " ."),
                           command->usage);
-    if (arguments->words.count > command->max_words)
-        return oph_refuse(err, "unexpected argument \"%s\"",
-                          arguments->words.items[command->max_words]);
+    if (arguments->words.count > max_words)
+        return oph_refuse(err, "unexpected argument \"%s\"", arguments->words.items[max_words]);
     if (!arguments->outputs.count && strstr(command->usage, "-o DIR"))
         return oph_refuse(err, "-o DIR is missing");
     if (arguments->outputs.count > 1 && command->function != oph_command_run)

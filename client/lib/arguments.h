@@ -6,8 +6,9 @@
 
 struct oph_inference {
     const char *formats[OPH_MAX_TENSORS];
-    oph_spec *outputs; /* at most one of these two is wanted */
+    oph_spec *outputs; /* at most one of these three is wanted */
     char **out_formats;
+    struct oph_writer *request; /* for the variant's name */
 };
 
 struct oph_arguments {

@@ -1,4 +1,4 @@
-/* oph_infer and oph_op_supports: a call without data, which only an op's hooks need a trip for. */
+/* oph_infer and its kin: a call without data, which only an op's hooks need a trip for. */
 #include "inference.h"
 
 #include "residence.h"
@@ -166,9 +166,27 @@ static oph_status report_formats(const struct oph_survey *survey, char **out_for
     return OPH_OK;
 }
 
+static oph_status report_variant(const struct oph_survey *survey, struct oph_writer *request,
+                                 oph_error *err)
+{
+    const struct oph_binding *binding = survey->binding;
+    for (const struct oph_piece *piece = survey->pieces;
+         piece < survey->pieces + survey->first_output; piece++)
+        if (piece->tensor->ndim == OPH_UNKNOWN)
+            return oph_error_set(err, OPH_INVALID_ARGUMENT,
+                                 "its code depends on the rank of input \"%s\", which is unknown",
+                                 binding->schema->tensors[piece->index].name);
+    struct oph_variant variant = {.device = survey->device};
+    oph_match_variant(&survey->fit.match, &variant);
+    oph_op_put_variant(request, binding->op, binding, &variant);
+    return OPH_OK;
+}
+
 oph_status oph_inference_report(struct oph_survey *survey, oph_error *err)
 {
     const struct oph_inference *inference = survey->arguments->inference;
+    if (inference->request)
+        return report_variant(survey, inference->request, err);
     return inference->outputs       ? report_outputs(survey, inference->outputs, err)
            : inference->out_formats ? report_formats(survey, inference->out_formats, err)
                                     : OPH_OK;
@@ -240,4 +258,51 @@ oph_status oph_op_supports(oph_op *op, const oph_spec *const *inputs, size_t n_i
         return oph_error_null(err, "the op or inputs");
     return infer(op, inputs, n_inputs, SIZE_MAX, options,
                  &(struct oph_inference){.out_formats = out_formats}, err);
+}
+
+static oph_status put_sample(oph_op *op, const struct oph_binding *binding,
+                             const oph_call_options *options, struct oph_writer *request,
+                             oph_error *err)
+{
+    struct oph_arguments arguments = {0};
+    oph_call_options room;
+    OPH_TRY(oph_arguments_take_options(&arguments, options, &room, err)
+                ?: oph_residence_find_slowly(&arguments, err));
+    oph_op_put_variant(request, op, binding, &(struct oph_variant){.device = arguments.device});
+    return OPH_OK;
+}
+
+oph_status oph_op_source(oph_op *op, const oph_spec *const *inputs, size_t n_inputs,
+                         const oph_call_options *options, char **out_host, char **out_device,
+                         oph_error *err)
+{
+    if (!op || (n_inputs && !inputs) || !out_host || !out_device)
+        return oph_error_null(err, "the op, inputs, out_host or out_device");
+    OPH_TRY(oph_op_refresh(op, NULL, err));
+    OPH_BINDING(binding, op);
+    if (!(binding->schema->traits & OPH_IS_KERNEL))
+        return oph_op_blame(
+            op, binding,
+            oph_error_set(
+                err, OPH_INVALID_ARGUMENT,
+                "it is not written in the kernel language, so no code is generated for it"),
+            err);
+    OPH_WRITER(request);
+    oph_put_str(&request, "call", "source");
+    oph_put_str(&request, "op", op->name);
+    OPH_TRY(n_inputs ? infer(op, inputs, n_inputs, SIZE_MAX, options,
+                             &(struct oph_inference){.request = &request}, err)
+                     : put_sample(op, binding, options, &request, err));
+    OPH_ANSWER(answer);
+    oph_status status = oph_ask(op->connection, &request, -1, NULL, &answer, err);
+    if (status != OPH_OK)
+        return oph_op_blame(op, binding, status, err);
+    const char *device = oph_get_str(&answer.reply.root, "device");
+    OPH_AUTO_FREE char *host = strdup(oph_get_str(&answer.reply.root, "host") ?: "");
+    char *copy = host && device ? strdup(device) : NULL;
+    if (!host || (device && !copy))
+        return oph_error_no_memory(err);
+    *out_host = oph_steal(&host);
+    *out_device = copy;
+    return OPH_OK;
 }

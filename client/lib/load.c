@@ -45,17 +45,21 @@ static oph_status report_give(const struct report *report, char **out_json, oph_
     return OPH_OK;
 }
 
-static oph_status load_one(oph_connection *connection, const char *path, struct report *report,
-                           oph_error *err)
+static oph_status load_one(oph_connection *connection, const char *path, bool is_doubtful,
+                           struct report *report, oph_error *err)
 {
     OPH_AUTO_CLOSE int pack = memfd_create("ophost-pack", MFD_CLOEXEC);
     if (pack < 0)
         return oph_error_errno(err, OPH_LIMIT_EXCEEDED, "cannot pack %s", path);
     OPH_MESSAGE(packed);
     OPH_TRY(oph_spawn_packer(connection, path, pack, &packed, err));
+    if (is_doubtful && oph_get_bool(&packed.root, "unmarked"))
+        return OPH_OK;
+    char name[NAME_MAX + 1];
+    oph_plugin_name(name, path, oph_plugin_is_file(path));
     OPH_WRITER(request);
     oph_put_str(&request, "call", "load");
-    oph_put_str(&request, "name", basename(path));
+    oph_put_str(&request, "name", name);
     oph_put_str(&request, "path", path);
     oph_put_object(&request, "packed", &packed.root);
     OPH_ANSWER(answer);
@@ -74,21 +78,21 @@ oph_status oph_load(oph_connection *connection, const char *path, char **out_jso
         return oph_error_null(err, "the connection or the path");
     OPH_STRINGS(plugins);
     OPH_TRY(oph_find_plugins(path, &plugins, NULL, err));
-    if (!plugins.count)
-        return oph_error_set(err, OPH_NOT_FOUND,
-                             "%s holds no plugin: neither it nor a folder in it has an %s", path,
-                             OPH_MANIFEST_NAME);
     /* One that is broken does not keep the others out; the first such is the error. */
     OPH_AUTO(report_fini) struct report report = {0};
     oph_status result = OPH_OK;
     for (size_t i = 0; i < plugins.count; i++) {
         oph_error failure;
-        oph_status status = load_one(connection, plugins.items[i], &report, &failure);
+        oph_status status =
+            load_one(connection, plugins.items[i], oph_plugin_is_doubtful(path, plugins.items[i]),
+                     &report, &failure);
         if (status != OPH_OK && (result == OPH_OK || status != OPH_BUILD_ERROR))
             result = oph_error_set(err, status, "%s", failure.message);
         if (status != OPH_OK && status != OPH_BUILD_ERROR)
             return result;
     }
+    if (!report.plugins)
+        return oph_no_plugins(path, err);
     return report_give(&report, out_json, err) ?: result;
 }
 

@@ -56,7 +56,7 @@ oph_status oph_attrs_copy(const oph_attr *attrs, size_t n_attrs, oph_attr **out_
     return OPH_OK;
 }
 
-static void put_variant(struct oph_writer *request, const oph_op *op,
+void oph_op_put_variant(struct oph_writer *request, const oph_op *op,
                         const struct oph_binding *stale, const struct oph_variant *variant)
 {
     /* Before the first bind there is no schema, and the name has only the modes. */
@@ -75,7 +75,7 @@ oph_status oph_op_rebind(oph_op *op, const struct oph_binding *stale,
     OPH_WRITER(request);
     oph_put_str(&request, "call", "bind");
     oph_put_str(&request, "op", op->name);
-    put_variant(&request, op, stale, variant);
+    oph_op_put_variant(&request, op, stale, variant);
     if (stale) {
         oph_put_bool(&request, "again", true);
         oph_put_bool(&request, "from_user", !stale->is_bundled);

@@ -95,6 +95,10 @@ static inline void oph_binding_unref(struct oph_binding *binding)
 
 /* The rest must be called without the lock. */
 
+/* Names a variant of `stale` in the op's modes. Both may be NULL, for the first. */
+void oph_op_put_variant(struct oph_writer *request, const oph_op *op,
+                        const struct oph_binding *stale, const struct oph_variant *variant);
+
 /* Asks the daemon what serves the op now, with a variant of `stale`, which the caller holds. */
 OPH_MUST_CHECK oph_status oph_op_rebind(oph_op *op, const struct oph_binding *stale,
                                         const struct oph_variant *variant, struct oph_wait *wait,

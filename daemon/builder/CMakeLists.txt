@@ -1,6 +1,6 @@
 file(GLOB sources CONFIGURE_DEPENDS *.c import/*.c)
 add_executable(ophost-builder ${sources})
-target_link_libraries(ophost-builder PRIVATE ophost_device ophost_pool ophost_sandbox
+target_link_libraries(ophost-builder PRIVATE ophost_compiler ophost_device ophost_pool ophost_sandbox
                       PkgConfig::yaml PkgConfig::sodium
                       PkgConfig::jansson PkgConfig::inih ${CMAKE_DL_LIBS})
 if(OPHOST_SANITIZE)

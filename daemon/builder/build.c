@@ -1,7 +1,7 @@
 /* Decides whether a variant must be compiled, and lets only one builder do it. */
 #include "build.h"
 
-#include "compile.h"
+#include "generated.h"
 #include "names.h"
 #include "record.h"
 
@@ -11,7 +11,8 @@ static oph_status compile_and_publish(struct oph_workshop *workshop,
 {
     struct oph_compiled compiled = {0};
     uint64_t start_ns = oph_now_ns();
-    oph_status status = oph_compile(workshop, recipe, &compiled, err);
+    oph_status status = (recipe->op->kernel ? oph_generated_compile : oph_compile)(workshop, recipe,
+                                                                                   &compiled, err);
     workshop->compile_ns += oph_now_ns() - start_ns;
     OPH_TRY(status);
     return oph_record_publish(workshop->cache, folder, &compiled, out_build, err);
@@ -22,7 +23,8 @@ static oph_status build_from_source(struct oph_workshop *workshop, const struct 
                                     oph_error *err)
 {
     struct oph_recipe recipe;
-    OPH_TRY(oph_recipe_make(workshop, op, variant, &recipe, err));
+    OPH_TRY(
+        (op->kernel ? oph_generated_plan : oph_recipe_make)(workshop, op, variant, &recipe, err));
     const char *folder =
         oph_pool_format("%s/builds/%s", workshop->cache->version, recipe.hash.text);
     if (oph_record_find(folder, out_build))

@@ -117,6 +117,13 @@ oph_status oph_c_header(const struct oph_manifest *manifest, const char *plugin,
     oph_words_add(&header.lines, oph_pool_format(opening, guard_of(plugin)));
     for (size_t i = 0; i < manifest->n_forms; i++)
         OPH_TRY(declare_op(&header, manifest->forms[i], err));
+    for (size_t i = 0; i < manifest->n_ops; i++)
+        if (manifest->ops[i].kernel)
+            oph_words_add(
+                &header.lines,
+                comment(oph_pool_format(
+                    "%s is a kernel, which ophost compiles itself, so it has no prototype.",
+                    manifest->ops[i].schema->name)));
     oph_words_add(&header.lines, closing);
     *out_text = oph_words_join(&header.lines, "\n");
     return OPH_OK;

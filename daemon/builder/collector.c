@@ -184,6 +184,12 @@ oph_status oph_collector_seek(struct oph_collector *collector, struct oph_place 
     return add(collector, folder, path, role, false, err);
 }
 
+struct oph_bytes oph_collector_content(const struct oph_collector *collector, const char *name)
+{
+    const struct oph_collected *file = find(&collector->by_name, name);
+    return file->content;
+}
+
 /* Takes every match and not only the first, since #include_next reaches the others. */
 oph_status oph_collector_seek_header(struct oph_collector *collector,
                                      const struct oph_place *folder, const char *path,

@@ -47,6 +47,8 @@ OPH_MUST_CHECK oph_status oph_collector_seek(struct oph_collector *collector,
                                              struct oph_place folder, const char *path,
                                              enum oph_file_role role, oph_error *err);
 
+/* Of a file that has been added. */
+struct oph_bytes oph_collector_content(const struct oph_collector *collector, const char *name);
 /* Seeks in `folder`, unless that is NULL, and in every header folder. */
 OPH_MUST_CHECK oph_status oph_collector_seek_header(struct oph_collector *collector,
                                                     const struct oph_place *folder,

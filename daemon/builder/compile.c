@@ -104,10 +104,10 @@ static void unescape(char *path)
 }
 
 /* Both the compiler and the linker end their depfile with a line "PATH:" for each file. */
-static oph_status note_inputs(struct compilation *run, oph_error *err)
+oph_status oph_compile_note_inputs(const struct oph_cache *cache, struct oph_compiled *compiled,
+                                   oph_error *err)
 {
-    const struct oph_cache *cache = run->workshop->cache;
-    const char *depfile = scratch_path(run, "inputs.d");
+    const char *depfile = oph_pool_format("%s/inputs.d", cache->scratch);
     struct oph_bytes text;
     OPH_TRY(oph_disk_read(depfile, MAX_DEPFILE_BYTES, &text, err));
     unlink(depfile);
@@ -118,10 +118,15 @@ static oph_status note_inputs(struct compilation *run, oph_error *err)
         *strrchr(line, ':') = '\0';
         unescape(line);
         if (!oph_text_after(line, cache->version) && !oph_text_after(line, cache->scratch) &&
-            !oph_words_has(&run->result->inputs, line))
-            oph_words_add(&run->result->inputs, line);
+            !oph_words_has(&compiled->inputs, line))
+            oph_words_add(&compiled->inputs, line);
     }
     return OPH_OK;
+}
+
+static oph_status note_inputs(struct compilation *run, oph_error *err)
+{
+    return oph_compile_note_inputs(run->workshop->cache, run->result, err);
 }
 
 static oph_status run_tool(const struct compilation *run, struct oph_words arguments,
@@ -290,8 +295,9 @@ static oph_status find_symbol(struct compilation *run, oph_error *err)
 static oph_status compile_glue(struct compilation *run, bool has_program, oph_error *err)
 {
     const struct oph_cache *cache = run->workshop->cache;
-    OPH_TRY(write_scratch(run, "glue.c", oph_device_code_glue(run->recipe->op->kind, has_program),
-                          err));
+    OPH_TRY(write_scratch(
+        run, "glue.c", oph_device_code_glue(has_program, run->recipe->op->kind == OPH_DEVICE_CUDA),
+        err));
     struct oph_command command = {.folder = cache->scratch, .scratch = cache->scratch};
     oph_words_extend(&command.arguments,
                      &run->workshop->toolchain.compilers[OPH_LANGUAGE_C].command);
@@ -315,9 +321,16 @@ static oph_status compile_for_device(struct compilation *run, struct oph_words s
         oph_words_add(&sources, scratch_path(run, name));
     }
     OPH_TRY(oph_device_code_begin(run->workshop, recipe, err));
-    bool has_program = op->launch.grid || (!is_cuda && sources.count);
+    /* A CUDA module is one source, which gives no object. */
+    const char *module =
+        is_cuda && op->program
+            ? oph_cache_path(run->workshop->cache, oph_name_join("", op->program->text))
+            : NULL;
+    bool has_program = op->launch.grid || module || (!is_cuda && sources.count);
     if (has_program)
-        OPH_TRY(oph_device_code_program(run->workshop, recipe, &sources, &run->result->symbol, err)
+        OPH_TRY(oph_device_code_program(run->workshop, recipe,
+                                        module ? &(struct oph_words){&module, 1} : &sources,
+                                        &run->result->symbol, err)
                     ?: is_cuda ? note_inputs(run, err)
                                : OPH_OK);
     /* A kernel's hooks are looked for in .cu sources only when there are no others. */
@@ -325,7 +338,7 @@ static oph_status compile_for_device(struct compilation *run, struct oph_words s
         is_cuda && oph_recipe_has_host_code(recipe) && !(op->launch.grid && run->objects.count);
     const enum declaration how[OPH_MAX_PROTOTYPES] = {DECLARE_EXACTLY};
     for (size_t i = 0; needs_objects && i < sources.count; i++)
-        if (!oph_device_code_is_ptx(sources.items[i]))
+        if (!oph_device_code_is_ptx(sources.items[i]) && !oph_streq(sources.items[i], module))
             OPH_TRY(oph_device_code_object(run->workshop, recipe, sources.items[i],
                                            prologue(run, OPH_LANGUAGE_CXX, how),
                                            add_object(run, sources.items[i]), err)

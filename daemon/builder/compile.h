@@ -14,5 +14,8 @@ struct oph_compiled {
 OPH_MUST_CHECK oph_status oph_compile(const struct oph_workshop *workshop,
                                       const struct oph_recipe *recipe,
                                       struct oph_compiled *out_compiled, oph_error *err);
+/* Adds the files in the list inputs.d, which a compiler has left in the scratch folder. */
+OPH_MUST_CHECK oph_status oph_compile_note_inputs(const struct oph_cache *cache,
+                                                  struct oph_compiled *compiled, oph_error *err);
 
 #endif

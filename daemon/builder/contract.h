@@ -15,7 +15,8 @@
  *
  * {job: "read", name, path | manifest | fd}
  *     Puts a version into the cache, and checks all of its manifest. It comes from `path`, a
- *     plugin's absolute folder; from `manifest`, YAML or JSON text with no folder; or from a pack.
+ *     plugin's absolute folder or kernel file; from `manifest`, YAML or JSON text with no folder;
+ * or from a pack.
  *  -> {hash, version, group, data: [name], files: [{path, stamp}],
  *      ops: [{name, schema, reentrant, first_variant, abi, args, returns, status,
  *             hooks: {infer, check, create, destroy}, signature_names: [combination],
@@ -26,7 +27,8 @@
  *     hook that the op has, which is the same in every variant's library. `files` is empty without
  *     `path`; else it has every path that was read, or looked for and missing, with its
  *     oph_file_stamp from before.
- *  -> {error, files, op_names: [name]}, with as many of the ops' names as could be told.
+ *  -> {error, files, op_names: [name], unmarked}, with as many of the ops' names as could be told.
+ *     `unmarked` says that `path` is a Python file which shows no kernel, or cannot be read.
  *
  * {job: "build", name, origin, variants: [{op, variant}]} with a pack as fd
  *     `origin` is the folder to show in messages, or nil.
@@ -38,6 +40,12 @@
  *     one whose types the op cannot take, and only that one's is OPH_INVALID_ARGUMENT.
  *     `readable` has the files and folders that a worker's sandbox must let it read.
  *
+ * {job: "source", name, origin, op, variant} with a pack as fd
+ *  -> {host, device}, the code that is generated for a kernel; `device` may be nil
+ *
+ * {job: "mark", path}
+ *  -> {unmarked}
+ *
  * {job: "devices", cache}
  *  -> {json}, as oph_devices gives it
  *
@@ -47,10 +55,10 @@
  *
  * {job: "pack", name, path} with a writable memfd as fd
  *     As `read`, but writes the pack into the fd, and touches no cache.
- *  -> {hash, version, files} or {error, files, op_names}
+ *  -> {hash, version, files} or {error, files, op_names, unmarked}
  *
  * {job: "header", path}
- *     Reads only the manifest, so the files that it names need not exist yet.
+ *     Reads only the manifest and its kernels, so the other files that it names need not exist yet.
  *  -> {header}, which is C text
  *
  * {job: "prebuild", origin, path, targets: [name], precise, deterministic, destination}

@@ -142,6 +142,8 @@ static oph_status make_fatbin(const struct oph_workshop *workshop, const struct 
                               oph_error *err)
 {
     const char *program = in_scratch(workshop, OPH_PROGRAM_FILE);
+    if (!recipe->op->launch.grid)
+        return run_nvcc(workshop, recipe, sources->items[0], "", "-fatbin", program, err);
     for (size_t i = 0; i < sources->count; i++) {
         struct oph_bytes fatbin;
         OPH_TRY(run_nvcc(workshop, recipe, sources->items[i], "", "-fatbin", program, err));
@@ -164,7 +166,8 @@ static oph_status make_binary(const struct oph_workshop *workshop, const struct 
                               const struct oph_words *sources, const char **out_symbol,
                               oph_error *err)
 {
-    OPH_TRY(write_unit(workshop, recipe, "unit.cl", opencl_types, sources, err));
+    OPH_TRY(write_unit(workshop, recipe, "unit.cl", recipe->op->kernel ? "" : opencl_types, sources,
+                       err));
     struct oph_words options = {0}, arguments = {0};
     oph_words_extend(&options, &recipe->compile[OPH_LANGUAGE_OPENCL]);
     add_links(&options, recipe);
@@ -195,7 +198,7 @@ oph_status oph_device_code_program(const struct oph_workshop *workshop,
         workshop, recipe, sources, out_symbol, err);
 }
 
-const char *oph_device_code_glue(int kind, bool has_program)
+const char *oph_device_code_glue(bool has_program, bool may_use_cudart)
 {
     static const char program[] =
         "__asm__(\".pushsection .rodata; .balign 64\\n\"\n"
@@ -212,6 +215,5 @@ const char *oph_device_code_glue(int kind, bool has_program)
         "{ return cudaGetLastError ? cudaGetLastError() : 0; }\n"
         "const char *" OPH_RUNTIME_PREFIX "cudaGetErrorString(int code)\n"
         "{ return cudaGetErrorString(code); }\n";
-    return oph_pool_format("%s%s", has_program ? program : "",
-                           kind == OPH_DEVICE_CUDA ? runtime : "");
+    return oph_pool_format("%s%s", has_program ? program : "", may_use_cudart ? runtime : "");
 }

@@ -24,7 +24,8 @@ OPH_MUST_CHECK oph_status oph_device_code_object(const struct oph_workshop *work
                                                  const char *object, oph_error *err);
 
 /* Writes the device's program to the scratch file OPH_PROGRAM_FILE, and for CUDA inputs.d. With
- * `grid`, checks the kernel against the type list and gives its symbol. */
+ * `grid`, checks the kernel against the type list and gives its symbol. Without, CUDA takes one
+ * source. */
 #define OPH_PROGRAM_FILE "program"
 OPH_MUST_CHECK oph_status oph_device_code_program(const struct oph_workshop *workshop,
                                                   const struct oph_recipe *recipe,
@@ -32,6 +33,6 @@ OPH_MUST_CHECK oph_status oph_device_code_program(const struct oph_workshop *wor
                                                   const char **out_symbol, oph_error *err);
 
 /* C source that puts what a worker looks for into the library. */
-const char *oph_device_code_glue(int kind, bool has_program);
+const char *oph_device_code_glue(bool has_program, bool may_use_cudart);
 
 #endif

@@ -7,6 +7,7 @@
 #include "daemon/sandbox/sandbox.h"
 #include "describe.h"
 #include "drivers.h"
+#include "generated.h"
 #include "import/import.h"
 #include "names.h"
 #include "prebuild.h"
@@ -94,7 +95,10 @@ static oph_status put_version(const struct job *job, oph_status status)
     put_files(job->reply, snapshot->looked,
               oph_get_str(job->request, "path") ? snapshot->n_looked : 0);
     if (status != OPH_OK) {
-        put_words(job->reply, "op_names", oph_manifest_guess_op_names(snapshot->text));
+        struct oph_words names = oph_manifest_guess_op_names(snapshot->text);
+        oph_manifest_guess_kernel_names(&snapshot->manifest, &names);
+        put_words(job->reply, "op_names", names);
+        oph_put_bool(job->reply, "unmarked", snapshot->is_unmarked);
         return status;
     }
     const char *label = snapshot->manifest.label, *hash = snapshot->pack.hash.text;
@@ -117,11 +121,11 @@ static oph_status need_path(const struct job *job, const char *key, const char *
     return OPH_OK;
 }
 
-static oph_status take_folder(struct job *job, oph_error *err)
+static oph_status take_path(struct job *job, oph_error *err)
 {
-    const char *folder;
-    OPH_TRY(need_path(job, "path", &folder, err));
-    return oph_snapshot_of_folder(folder, &job->snapshot, err);
+    const char *path;
+    OPH_TRY(need_path(job, "path", &path, err));
+    return oph_snapshot_of_path(path, &job->snapshot, err);
 }
 
 /* `pack` is -1 for a request that has a path or a manifest. */
@@ -140,7 +144,7 @@ static oph_status take_and_cache(struct job *job, int pack, oph_error *err)
     else if (pack >= 0)
         OPH_TRY(oph_snapshot_of_pack(job->shown, pack, &job->snapshot, err));
     else
-        OPH_TRY(take_folder(job, err));
+        OPH_TRY(take_path(job, err));
     if (made != OPH_OK)
         return oph_error_set(err, made,
                              "there is no cache at %s, and $OPHOST_CACHE can name another: %s",
@@ -158,7 +162,7 @@ static oph_status run_read(struct job *job, oph_error *err)
 static oph_status take_and_pack(struct job *job, oph_error *err)
 {
     OPH_TRY(confine(NULL, false, err));
-    OPH_TRY(take_folder(job, err));
+    OPH_TRY(take_path(job, err));
     if (ftruncate(job->fd, 0) != 0)
         return oph_error_errno(err, OPH_UNAVAILABLE, "cannot write the pack");
     return oph_disk_write_fd(job->fd, "the pack", job->snapshot.pack.encoded, err);
@@ -238,6 +242,33 @@ static oph_status run_build(struct job *job, oph_error *err)
     return status;
 }
 
+static oph_status run_source(struct job *job, oph_error *err)
+{
+    OPH_TRY(confine(NULL, false, err));
+    OPH_TRY(oph_snapshot_of_pack(job->shown, job->fd, &job->snapshot, err));
+    const struct oph_manifest_op *op =
+        oph_manifest_find(&job->snapshot.manifest, oph_get_str(job->request, "op"));
+    struct oph_variant variant;
+    if (!op || !op->kernel ||
+        !oph_variant_parse(op->schema, oph_get_str(job->request, "variant"), &variant))
+        return lacks("variant of a kernel", err);
+    struct oph_generated generated;
+    OPH_TRY(oph_variant_check_types(op->schema, &variant, err));
+    OPH_TRY(oph_generated_of(op, &variant, &generated, err));
+    oph_put_str(job->reply, "host", generated.host);
+    oph_put_str(job->reply, "device", generated.device);
+    return OPH_OK;
+}
+
+static oph_status run_mark(struct job *job, oph_error *err)
+{
+    const char *path;
+    OPH_TRY(need_path(job, "path", &path, err));
+    OPH_TRY(confine(NULL, false, err));
+    oph_put_bool(job->reply, "unmarked", !oph_snapshot_is_marked(path));
+    return OPH_OK;
+}
+
 static oph_status run_devices(struct job *job, oph_error *err)
 {
     job->limits.seconds = OPH_MIN(job->limits.seconds, DRIVER_SECONDS);
@@ -258,11 +289,11 @@ static oph_status run_devices(struct job *job, oph_error *err)
 
 static oph_status run_header(struct job *job, oph_error *err)
 {
-    const char *folder, *text;
-    OPH_TRY(need_path(job, "path", &folder, err));
+    const char *path, *text;
+    OPH_TRY(need_path(job, "path", &path, err));
     OPH_TRY(confine(NULL, false, err));
-    OPH_TRY(oph_snapshot_of_manifest(folder, &job->snapshot, err));
-    OPH_TRY(oph_c_header(&job->snapshot.manifest, basename(folder), &text, err));
+    OPH_TRY(oph_snapshot_of_manifest(path, &job->snapshot, err));
+    OPH_TRY(oph_c_header(&job->snapshot.manifest, basename(path), &text, err));
     oph_put_str(job->reply, "header", text);
     return OPH_OK;
 }
@@ -324,11 +355,12 @@ oph_status oph_job_run(const struct oph_message *request, struct oph_writer *rep
         const char *name;
         oph_status (*run)(struct job *, oph_error *);
         bool needs_fd;
-    } kinds[] = {{"read", run_read, false},      {"build", run_build, true},
-                 {"store", run_store, true},     {"pack", run_pack, true},
-                 {"header", run_header, false},  {"prebuild", run_prebuild, true},
-                 {"unpack", run_unpack, true},   {"import", run_import, true},
-                 {"devices", run_devices, false}};
+    } kinds[] = {{"read", run_read, false},       {"build", run_build, true},
+                 {"store", run_store, true},      {"pack", run_pack, true},
+                 {"header", run_header, false},   {"prebuild", run_prebuild, true},
+                 {"unpack", run_unpack, true},    {"import", run_import, true},
+                 {"devices", run_devices, false}, {"source", run_source, true},
+                 {"mark", run_mark, false}};
     const msgpack_object *root = &request->root;
     struct job job = {.request = root,
                       .fd = request->n_fds ? request->fds[0] : -1,

@@ -3,7 +3,8 @@
 
 #include "contract.h"
 
-#define KEYS "ops sources code library built " OPH_PLUGIN_COMPILER_KEYS " data version group"
+#define KEYS                                                                                       \
+    "ops sources kernels code library built " OPH_PLUGIN_COMPILER_KEYS " data version group"
 
 enum oph_language oph_language_of(const char *path)
 {
@@ -17,22 +18,29 @@ enum oph_language oph_language_of(const char *path)
     return oph_text_is_among(suffix, ".cc .cpp .cxx") ? OPH_LANGUAGE_CXX : OPH_LANGUAGE_COUNT;
 }
 
-oph_status oph_manifest_read_sources(const struct oph_yaml *map, const struct oph_yaml **out_list,
-                                     oph_error *err)
+oph_status oph_manifest_read_sources(const struct oph_yaml *map, bool is_top,
+                                     const struct oph_yaml **out_list, oph_error *err)
 {
-    OPH_TRY(oph_yaml_texts(oph_yaml_get(map, "sources"), "sources", out_list, err));
-    for (size_t i = 0; i < (*out_list)->count; i++) {
-        const struct oph_yaml *source = (*out_list)->entries[i].value;
-        const char *suffix = strrchr(source->text, '.');
-        if (oph_streq(suffix, ".py"))
-            return oph_yaml_fail(source, err, "%s: %s sources are not supported in this release",
-                                 source->text, suffix);
+    const struct oph_yaml *all;
+    OPH_TRY(oph_yaml_texts(oph_yaml_get(map, "sources"), "sources", &all, err));
+    struct oph_yaml *list = oph_yaml_new(all, OPH_YAML_LIST);
+    *out_list = list;
+    for (size_t i = 0; i < all->count; i++) {
+        const struct oph_yaml *source = all->entries[i].value;
+        if (oph_kernel_stem_length(source->text) && is_top)
+            continue;
+        if (oph_kernel_stem_length(source->text))
+            return oph_yaml_fail(source, err,
+                                 "%s makes ops of its own, so it belongs in the \"sources\" at the "
+                                 "top of the manifest",
+                                 source->text);
         if (oph_language_of(source->text) == OPH_LANGUAGE_COUNT)
             return oph_yaml_fail(
                 source, err,
-                "the source \"%s\" does not end in .c, .cc, .cpp, .cxx, .cu, .ptx or .cl "
+                "the source \"%s\" does not end in .c, .cc, .cpp, .cxx, .cu, .ptx, .cl or .py "
                 "(headers are found without being listed)",
                 source->text);
+        oph_yaml_add(list, NULL, source);
     }
     return OPH_OK;
 }
@@ -75,7 +83,7 @@ static oph_status read_code(struct oph_manifest *manifest, const struct oph_yaml
     manifest->library = oph_yaml_get(root, "library");
     OPH_TRY(oph_yaml_text(manifest->code, "code", &code, err));
     OPH_TRY(oph_yaml_text(manifest->library, "library", &library, err));
-    OPH_TRY(oph_manifest_read_sources(root, &manifest->sources, err));
+    OPH_TRY(oph_manifest_read_sources(root, true, &manifest->sources, err));
     if (library && !*library)
         return oph_yaml_fail(manifest->library, err, "\"library\" is empty");
     if (!!code + !!library + !!manifest->sources->count > 1)
@@ -86,7 +94,8 @@ static oph_status read_code(struct oph_manifest *manifest, const struct oph_yaml
 
 bool oph_manifest_compiles(const struct oph_manifest *manifest, const struct oph_manifest_op *op)
 {
-    return manifest->code || manifest->sources->count || op->sources->count || op->code;
+    return op->kernel || manifest->code || manifest->sources->count || op->sources->count ||
+           op->code;
 }
 
 oph_status oph_manifest_refuse_built(const struct oph_manifest *manifest, oph_error *err)
@@ -137,11 +146,18 @@ static oph_status read_ops(struct oph_manifest *manifest, const struct oph_yaml 
 {
     const struct oph_yaml *ops;
     OPH_TRY(oph_yaml_map(oph_yaml_get(root, "ops"), "ops", &ops, err));
-    if (!ops->count)
+    if (!ops->count && !manifest->n_modules)
         return oph_yaml_fail(root, err, "the manifest has no \"ops\"");
-    manifest->ops = oph_pool_alloc(ops->count * sizeof *manifest->ops);
+    OPH_TRY(oph_manifest_read_kernels(manifest, err));
+    /* Once and for all, since the forms point into it. */
+    struct oph_manifest_op *all = oph_pool_alloc((manifest->n_ops + ops->count) * sizeof *all);
+    for (size_t i = 0; i < manifest->n_ops; i++)
+        all[i] = manifest->ops[i];
+    manifest->ops = all;
     int kinds = 0;
     for (size_t i = 0; i < ops->count; i++) {
+        if (manifest->n_modules && oph_manifest_find(manifest, ops->entries[i].key->text))
+            continue;
         struct oph_manifest_op *op = &manifest->ops[manifest->n_ops++];
         OPH_TRY(oph_manifest_read_op(ops->entries[i], op, err));
         kinds |= op->schema->devices;
@@ -149,7 +165,16 @@ static oph_status read_ops(struct oph_manifest *manifest, const struct oph_yaml 
             if (op->schema->devices & kind)
                 OPH_TRY(add_form(manifest, oph_manifest_form(op, kind), err));
     }
-    return refuse_idle_sources(manifest->sources, kinds, err);
+    return kinds ? refuse_idle_sources(manifest->sources, kinds, err) : OPH_OK;
+}
+
+const struct oph_manifest_op *oph_manifest_find(const struct oph_manifest *manifest,
+                                                const char *name)
+{
+    for (size_t i = 0; i < manifest->n_ops; i++)
+        if (oph_streq(manifest->ops[i].schema->name, name))
+            return &manifest->ops[i];
+    return NULL;
 }
 
 /* Ignoring such a key would let its author think that it has an effect. */
@@ -165,10 +190,29 @@ static oph_status refuse_keys(const struct oph_yaml *map, const char *keys, oph_
     return OPH_OK;
 }
 
+static oph_status refuse_keys_beside_kernels(const struct oph_manifest *manifest, oph_error *err)
+{
+    if (manifest->sources->count)
+        return oph_yaml_fail(manifest->sources->entries[0].value, err,
+                             "%s is for an op under \"ops\", and there are only kernels",
+                             manifest->sources->entries[0].value->text);
+    for (size_t i = 0; i < manifest->root->count; i++) {
+        const struct oph_yaml *key = manifest->root->entries[i].key;
+        if (oph_text_is_among(key->text, "code library " OPH_PLUGIN_COMPILER_KEYS))
+            return oph_yaml_fail(
+                key, err, "\"%s\" has no effect on kernels, and there is no other op", key->text);
+    }
+    return OPH_OK;
+}
+
 static oph_status refuse_idle_keys(const struct oph_manifest *manifest, oph_error *err)
 {
+    if (!manifest->n_forms)
+        return refuse_keys_beside_kernels(manifest, err);
     bool any_compiles = false;
     for (size_t i = 0; i < manifest->n_ops; i++) {
+        if (manifest->ops[i].kernel)
+            continue;
         bool compiles = false;
         OPH_EACH_DEVICE_KIND (kind) {
             const struct oph_manifest_op *form = oph_manifest_form(&manifest->ops[i], kind);
@@ -184,6 +228,7 @@ static oph_status refuse_idle_keys(const struct oph_manifest *manifest, oph_erro
 }
 
 static oph_status read_manifest(const char *file, struct oph_bytes text,
+                                const struct oph_manifest_files *files,
                                 struct oph_manifest *out_manifest, oph_error *err)
 {
     const struct oph_yaml *root;
@@ -193,6 +238,7 @@ static oph_status read_manifest(const char *file, struct oph_bytes text,
     OPH_TRY(oph_manifest_expand_sima(&root, err));
     out_manifest->root = root;
     OPH_TRY(oph_yaml_check_keys(root, KEYS, "", err));
+    OPH_TRY(oph_manifest_read_modules(out_manifest, files, err));
     OPH_TRY(read_label(root, "version", &out_manifest->label, err));
     OPH_TRY(read_label(root, "group", &out_manifest->group, err));
     OPH_TRY(read_code(out_manifest, root, err));
@@ -203,13 +249,14 @@ static oph_status read_manifest(const char *file, struct oph_bytes text,
 }
 
 oph_status oph_manifest_parse(const char *file, struct oph_bytes text,
+                              const struct oph_manifest_files *files,
                               struct oph_manifest *out_manifest, oph_error *err)
 {
     *out_manifest = (struct oph_manifest){0};
     if (text.size > OPH_MAX_MANIFEST_BYTES)
         return oph_error_set(err, OPH_BUILD_ERROR, "%s has %zu bytes, over the limit of %zu", file,
                              text.size, OPH_MAX_MANIFEST_BYTES);
-    oph_status status = read_manifest(file, text, out_manifest, err);
+    oph_status status = read_manifest(file, text, files, out_manifest, err);
     /* Text copied from a web page has them, and no message would show the difference. */
     const char *odd = status != OPH_OK && err ? memmem(text.data, text.size, "\xc2\xa0", 2) : NULL;
     if (!odd)

@@ -2,6 +2,7 @@
 #ifndef OPH_BUILDER_MANIFEST_H
 #define OPH_BUILDER_MANIFEST_H
 
+#include "daemon/compiler/compiler.h"
 #include "protocol/launch.h"
 #include "yaml_tree.h"
 
@@ -68,28 +69,46 @@ struct oph_manifest_op {
     struct oph_convention convention;
     struct oph_scope scope;
     bool reentrant;
+    const struct oph_kernel *kernel; /* what it is compiled from, or NULL */
 
-    int kind;                    /* of device */
-    const struct oph_yaml *call; /* the map that has `function`, `args` and their like */
-    const struct oph_yaml *code; /* in the device's language, or NULL */
+    int kind;                       /* of device */
+    const struct oph_yaml *call;    /* the map that has `function`, `args` and their like */
+    const struct oph_yaml *code;    /* in the device's language, or NULL */
+    const struct oph_yaml *program; /* the source of a host function's kernels, or NULL */
     struct oph_scope device_scope;
     struct oph_launch_texts launch;
     bool waits_for_device;
     struct oph_manifest_op *others[OPH_ANY_DEVICE]; /* by kind; only in the op itself */
 };
 
+/* Python text that holds kernels. */
+struct oph_module {
+    struct oph_kernel_source *pieces;
+    size_t n_pieces;
+};
+
+/* How a manifest gets at its .py sources, which its ops come from. */
+struct oph_manifest_files {
+    oph_status (*read)(void *arg, const struct oph_yaml *name, struct oph_bytes *out_content,
+                       oph_error *err);
+    void *arg;
+    bool is_lone; /* the manifest stands for one such file, and has its path in messages */
+};
+
 struct oph_manifest {
     const struct oph_yaml *root;
     const char *label, *group;                     /* or NULL */
     const struct oph_yaml *code, *library, *built; /* texts, or NULL */
-    const struct oph_yaml *sources, *data;         /* lists */
-    const struct oph_yaml *pkg_config;             /* a list */
+    const struct oph_yaml *sources, *data; /* lists; the .py sources are among the modules */
+    const struct oph_yaml *pkg_config;     /* a list */
     struct oph_scope scope;
     struct oph_flags all_flags; /* of every op and target, for finding the files that they name */
     struct oph_manifest_op *ops;
     size_t n_ops;
-    const struct oph_manifest_op **forms; /* of all ops */
+    const struct oph_manifest_op **forms; /* of all ops but the kernels */
     size_t n_forms;
+    struct oph_module *modules;
+    size_t n_modules;
     struct oph_words cuda_flags;
 };
 
@@ -98,12 +117,19 @@ struct oph_manifest {
     "flags constants targets link link_dirs include pkg_config cuda_flags"
 #define OPH_OP_COMPILER_KEYS "flags constants targets"
 
-/* `file` is the manifest's path in messages. */
+/* `file` is the manifest's path in messages. `files` may be NULL. */
 OPH_MUST_CHECK oph_status oph_manifest_parse(const char *file, struct oph_bytes text,
+                                             const struct oph_manifest_files *files,
                                              struct oph_manifest *out_manifest, oph_error *err);
 
 /* The ops' names, as far as they can be told from a manifest that may be broken. */
 struct oph_words oph_manifest_guess_op_names(struct oph_bytes text);
+
+/* Adds those of its kernels, also after oph_manifest_parse has failed. */
+void oph_manifest_guess_kernel_names(const struct oph_manifest *manifest, struct oph_words *names);
+/* NULL when there is none. */
+const struct oph_manifest_op *oph_manifest_find(const struct oph_manifest *manifest,
+                                                const char *name);
 
 /* For the commands that start from a plugin's own manifest. */
 OPH_MUST_CHECK oph_status oph_manifest_refuse_built(const struct oph_manifest *manifest,
@@ -158,11 +184,22 @@ static inline enum oph_language oph_language_for(int kind)
 
 /* ---- The parts of oph_manifest_parse ---- */
 
-OPH_MUST_CHECK oph_status oph_manifest_read_sources(const struct oph_yaml *map,
+/* Without the .py ones, which only the top of a manifest may have. */
+OPH_MUST_CHECK oph_status oph_manifest_read_sources(const struct oph_yaml *map, bool is_top,
                                                     const struct oph_yaml **out_list,
                                                     oph_error *err);
 OPH_MUST_CHECK oph_status oph_manifest_read_op(struct oph_yaml_entry entry,
                                                struct oph_manifest_op *out_op, oph_error *err);
+/* The .py sources and `kernels`. */
+OPH_MUST_CHECK oph_status oph_manifest_read_modules(struct oph_manifest *manifest,
+                                                    const struct oph_manifest_files *files,
+                                                    oph_error *err);
+/* Adds an op for each kernel, with what `ops` says of it. */
+OPH_MUST_CHECK oph_status oph_manifest_read_kernels(struct oph_manifest *manifest, oph_error *err);
+OPH_MUST_CHECK oph_status oph_manifest_check_op_keys(const struct oph_yaml *body, oph_error *err);
+/* An empty schema for the op, which the pool owns. */
+OPH_MUST_CHECK oph_status oph_manifest_begin_schema(struct oph_manifest_op *op,
+                                                    const char *usual_doc, oph_error *err);
 OPH_MUST_CHECK oph_status oph_manifest_read_schema(struct oph_manifest_op *op, oph_error *err);
 OPH_MUST_CHECK oph_status oph_manifest_read_scope(const struct oph_yaml *map,
                                                   struct oph_scope *out_scope, oph_error *err);

@@ -4,7 +4,7 @@
 #define CALL_KEYS "function abi args returns status"
 #define CPU_KEYS CALL_KEYS " sources link " OPH_OP_COMPILER_KEYS
 #define LAUNCH_KEYS "grid block shared_bytes"
-#define DEVICE_KEYS CPU_KEYS " code sync " LAUNCH_KEYS
+#define DEVICE_KEYS CPU_KEYS " code program sync " LAUNCH_KEYS
 
 static oph_status read_sync(const struct oph_yaml *map, bool *waits_for_device, oph_error *err)
 {
@@ -49,15 +49,32 @@ static oph_status read_launch(struct oph_manifest_op *form, oph_error *err)
     return OPH_OK;
 }
 
+static oph_status read_program(struct oph_manifest_op *form, const struct oph_yaml *entry,
+                               oph_error *err)
+{
+    const char *name;
+    form->program = oph_yaml_get(entry, "program");
+    OPH_TRY(oph_yaml_text(form->program, "program", &name, err));
+    if (name && oph_yaml_get(entry, "grid"))
+        return oph_yaml_fail(
+            form->program, err,
+            "\"program\" is for a host function; a kernel with \"grid\" is found in \"sources\"");
+    if (name && oph_language_of(name) != oph_language_for(form->kind))
+        return oph_yaml_fail(form->program, err, "\"program\" takes a %s file, and got \"%.200s\"",
+                             form->kind == OPH_DEVICE_CUDA ? ".cu or .ptx" : ".cl", name);
+    return OPH_OK;
+}
+
 static oph_status add_sources(struct oph_manifest_op *form, const struct oph_yaml *entry,
                               oph_error *err)
 {
     const struct oph_yaml *lists[] = {form->sources, NULL};
-    OPH_TRY(oph_manifest_read_sources(entry, &lists[1], err));
+    OPH_TRY(oph_manifest_read_sources(entry, false, &lists[1], err));
     struct oph_yaml *all = oph_yaml_new(entry, OPH_YAML_LIST);
     for (size_t k = 0; k < OPH_COUNT(lists); k++)
         for (size_t i = 0; i < lists[k]->count; i++)
             oph_yaml_add(all, NULL, lists[k]->entries[i].value);
+    oph_yaml_add(all, NULL, form->program);
     form->sources = all;
     return OPH_OK;
 }
@@ -94,7 +111,7 @@ static oph_status read_form(struct oph_manifest_op *form, const struct oph_yaml 
     OPH_TRY(read_sync(entry, &form->waits_for_device, err));
     OPH_TRY(oph_manifest_read_call(form, err));
     OPH_TRY(oph_manifest_read_device_scope(entry, &form->device_scope, err));
-    return add_sources(form, entry, err) ?: read_launch(form, err);
+    return read_program(form, entry, err) ?: add_sources(form, entry, err) ?: read_launch(form, err);
 }
 
 /* Leaves NULL for a kind that the op lacks. */

@@ -195,17 +195,22 @@ oph_status oph_manifest_read_call(struct oph_manifest_op *form, oph_error *err)
     return read_convention(form, err) ?: check_convention(form, err) ?: read_function(form, err);
 }
 
+oph_status oph_manifest_check_op_keys(const struct oph_yaml *body, oph_error *err)
+{
+    return oph_yaml_check_keys(body, KEYS, LATER_KEYS, err);
+}
+
 oph_status oph_manifest_read_op(struct oph_yaml_entry entry, struct oph_manifest_op *out_op,
                                 oph_error *err)
 {
     out_op->place = entry.key;
     OPH_TRY(oph_yaml_map(entry.value, entry.key->text, &out_op->body, err));
     const struct oph_yaml *body = out_op->body;
-    OPH_TRY(oph_yaml_check_keys(body, KEYS, LATER_KEYS, err));
+    OPH_TRY(oph_manifest_check_op_keys(body, err));
     OPH_TRY(read_hooks(out_op, err));
     OPH_TRY(oph_manifest_read_schema(out_op, err));
     OPH_TRY(oph_yaml_bool(oph_yaml_get(body, "reentrant"), "reentrant", &out_op->reentrant, err));
     OPH_TRY(oph_manifest_read_scope(body, &out_op->scope, err));
-    OPH_TRY(oph_manifest_read_sources(body, &out_op->sources, err));
+    OPH_TRY(oph_manifest_read_sources(body, false, &out_op->sources, err));
     return oph_manifest_read_devices(out_op, err);
 }

@@ -282,12 +282,19 @@ static void free_schema(void *schema)
     oph_schema_free(schema);
 }
 
-oph_status oph_manifest_read_schema(struct oph_manifest_op *op, oph_error *err)
+oph_status oph_manifest_begin_schema(struct oph_manifest_op *op, const char *usual_doc,
+                                     oph_error *err)
 {
     const char *doc;
     OPH_TRY(oph_yaml_text(oph_yaml_get(op->body, "doc"), "doc", &doc, err));
-    OPH_TRY_AT(op->place, oph_schema_new(op->place->text, doc ? doc : "", &op->schema, err));
+    OPH_TRY_AT(op->place, oph_schema_new(op->place->text, doc ?: usual_doc, &op->schema, err));
     oph_pool_adopt(op->schema, free_schema);
+    return OPH_OK;
+}
+
+oph_status oph_manifest_read_schema(struct oph_manifest_op *op, oph_error *err)
+{
+    OPH_TRY(oph_manifest_begin_schema(op, "", err));
     OPH_TRY(read_section(op, "types", read_type, err));
     OPH_TRY(read_section(op, "attrs", read_attr, err));
     OPH_TRY(read_inputs(op, err));

@@ -127,8 +127,8 @@ static oph_status add_manifest(struct making *making, oph_error *err)
     text = oph_pool_format(MANIFEST_HEADING "%s", text);
     struct oph_bytes content = {text, strlen(text)};
     /* With its aliases spelt out, it may be past a limit. */
-    OPH_TRY(
-        oph_manifest_parse("the built plugin's manifest", content, &(struct oph_manifest){0}, err));
+    OPH_TRY(oph_manifest_parse("the built plugin's manifest", content, NULL,
+                               &(struct oph_manifest){0}, err));
     return add_file(making, OPH_MANIFEST_NAME, content, err);
 }
 

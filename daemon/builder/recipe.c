@@ -149,8 +149,8 @@ static void plan_link(struct oph_recipe *recipe, const struct oph_workshop *work
 }
 
 /* The version's own files are not in it, since the build lies in the version's folder. */
-static struct oph_hash hash_recipe(const struct oph_recipe *recipe,
-                                   const struct oph_toolchain *toolchain)
+struct oph_hash oph_recipe_hash(const struct oph_recipe *recipe,
+                                const struct oph_toolchain *toolchain)
 {
     static const char *const variables[] = {"CPATH",        "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH",
                                             "LIBRARY_PATH", "COMPILER_PATH",  "GCC_EXEC_PREFIX"};
@@ -173,6 +173,10 @@ static struct oph_hash hash_recipe(const struct oph_recipe *recipe,
         oph_hasher_add_words(&hasher, &recipe->definitions);
     }
     oph_hasher_add_words(&hasher, &recipe->link_flags);
+    if (recipe->generated.host) {
+        oph_hasher_add_text(&hasher, recipe->generated.host);
+        oph_hasher_add_text(&hasher, recipe->generated.device ?: "");
+    }
     return oph_hasher_finish(&hasher);
 }
 
@@ -184,7 +188,8 @@ static bool uses(const struct oph_recipe *recipe, const struct oph_manifest *man
             return true;
     if (language == OPH_LANGUAGE_C) /* a device's library always has some */
         return manifest->code || recipe->op->kind != OPH_DEVICE_CPU || !recipe->sources.count;
-    return recipe->op->code && language == oph_language_for(recipe->op->kind);
+    return (recipe->op->code || recipe->op->kernel) &&
+           language == oph_language_for(recipe->op->kind);
 }
 
 static oph_status choose_flags(struct oph_recipe *recipe, struct oph_workshop *workshop,
@@ -268,6 +273,6 @@ oph_status oph_recipe_make(struct oph_workshop *workshop, const struct oph_manif
         OPH_TRY(oph_toolchain_prepare(&workshop->toolchain, manifest, OPH_LANGUAGE_CXX,
                                       workshop->cache->limits, err));
     plan_link(out_recipe, workshop);
-    out_recipe->hash = hash_recipe(out_recipe, &workshop->toolchain);
+    out_recipe->hash = oph_recipe_hash(out_recipe, &workshop->toolchain);
     return OPH_OK;
 }

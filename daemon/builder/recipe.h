@@ -21,6 +21,7 @@ struct oph_recipe {
     /* Commands without their files. A language that is not used has none. */
     struct oph_words compile[OPH_LANGUAGE_COUNT];
     struct oph_words linker, link_flags;
+    struct oph_generated generated; /* of a kernel */
     struct oph_hash hash;
 
     /* Not for the CPU. */
@@ -49,6 +50,8 @@ OPH_MUST_CHECK oph_status oph_recipe_check_machine(struct oph_workshop *workshop
 
 /* ---- The parts of oph_recipe_make ---- */
 
+struct oph_hash oph_recipe_hash(const struct oph_recipe *recipe,
+                                const struct oph_toolchain *toolchain);
 /* Each flag is followed by its path. */
 void oph_recipe_add_header_paths(struct oph_words *flags, const struct oph_workshop *workshop,
                                  const struct oph_flags *given);

@@ -8,9 +8,21 @@
 
 #define MAX_READINGS 6
 
-static oph_status parse_manifest(struct oph_snapshot *snapshot, const char *shown, oph_error *err)
+/* A kernel file is packed under one name, with a manifest that no user has written. */
+#define LONE_NAME "kernel" OPH_KERNEL_SUFFIX
+#define LONE_MANIFEST "# Made by ophost for one kernel file.\nsources: [" LONE_NAME "]\n"
+/* Far more than a module may have, so that one which is too large is told so. */
+#define MAX_PYTHON_BYTES (64 * OPH_MIB)
+
+static oph_status parse_manifest(struct oph_snapshot *snapshot, const char *shown,
+                                 struct oph_manifest_files files, oph_error *err)
 {
-    return oph_manifest_parse(oph_pool_format("%s/" OPH_MANIFEST_NAME, shown), snapshot->text,
+    files.is_lone = snapshot->text.size == strlen(LONE_MANIFEST) &&
+                    memcmp(snapshot->text.data, LONE_MANIFEST, snapshot->text.size) == 0;
+    const char *suffix = !files.is_lone                  ? "/" OPH_MANIFEST_NAME
+                         : oph_kernel_stem_length(shown) ? ""
+                                                         : OPH_KERNEL_SUFFIX;
+    return oph_manifest_parse(oph_pool_format("%s%s", shown, suffix), snapshot->text, &files,
                               &snapshot->manifest, err);
 }
 
@@ -116,19 +128,80 @@ static oph_status gather_built(struct oph_collector *collector, const struct oph
     return OPH_OK;
 }
 
-/* `folder` is NULL for a definition, whose text is in the snapshot already. */
+static oph_status collect_module(void *arg, const struct oph_yaml *name,
+                                 struct oph_bytes *out_content, oph_error *err)
+{
+    struct oph_collector *collector = arg;
+    if (!collector->home.path)
+        return oph_yaml_fail(
+            name, err, "a definition has no folder, so it cannot have the file %s; use \"kernels\"",
+            name->text);
+    OPH_TRY_AT(name,
+               oph_collector_need(collector, collector->home, name->text, OPH_FILE_DATA, err));
+    *out_content = oph_collector_content(collector, oph_name_join("", name->text));
+    return OPH_OK;
+}
+
+static oph_status take_lone_module(void *arg, __attribute__((unused)) const struct oph_yaml *name,
+                                   struct oph_bytes *out_content,
+                                   __attribute__((unused)) oph_error *err)
+{
+    *out_content = oph_collector_content(arg, LONE_NAME);
+    return OPH_OK;
+}
+
+static oph_status read_marked(const char *path, struct oph_bytes *out_text, oph_error *err)
+{
+    OPH_TRY(oph_disk_read(path, MAX_PYTHON_BYTES, out_text, err));
+    if (oph_kernel_source_is_marked(
+            &(struct oph_kernel_source){path, 1, out_text->data, out_text->size}))
+        return OPH_OK;
+    return oph_error_set(
+        err, OPH_BUILD_ERROR,
+        "%s has no kernel, expected a function with a decorator such as @ophost.kernel", path);
+}
+
+bool oph_snapshot_is_marked(const char *path)
+{
+    return read_marked(path, &(struct oph_bytes){0}, NULL) == OPH_OK;
+}
+
+static oph_status gather_lone(struct oph_snapshot *snapshot, const char *path, oph_error *err)
+{
+    OPH_AUTO(oph_collector_fini) struct oph_collector collector = {.snapshot = snapshot};
+    struct oph_bytes text;
+    OPH_TRY(oph_collector_watch(&collector, path, err));
+    snapshot->is_unmarked = true;
+    OPH_TRY(read_marked(path, &text, err));
+    snapshot->is_unmarked = false;
+    snapshot->text = (struct oph_bytes){LONE_MANIFEST, strlen(LONE_MANIFEST)};
+    OPH_TRY(oph_collector_put(&collector, OPH_MANIFEST_NAME, snapshot->text, err));
+    OPH_TRY(oph_collector_put(&collector, LONE_NAME, text, err));
+    return parse_manifest(snapshot, path,
+                          (struct oph_manifest_files){take_lone_module, .arg = &collector}, err);
+}
+
+/* Without a folder, it is a definition, whose text is in the snapshot already. */
+static oph_status gather_manifest(struct oph_collector *collector, const char *shown,
+                                  oph_error *err)
+{
+    struct oph_snapshot *snapshot = collector->snapshot;
+    if (collector->home.path) {
+        const char *path = oph_place_join(collector->home, OPH_MANIFEST_NAME).path;
+        OPH_TRY(oph_collector_watch(collector, path, err));
+        OPH_TRY(oph_disk_read(path, OPH_MAX_MANIFEST_BYTES, &snapshot->text, err));
+    }
+    OPH_TRY(oph_collector_put(collector, OPH_MANIFEST_NAME, snapshot->text, err));
+    return parse_manifest(snapshot, shown,
+                          (struct oph_manifest_files){collect_module, .arg = collector}, err);
+}
+
 static oph_status gather(struct oph_snapshot *snapshot, const char *folder, const char *shown,
                          oph_error *err)
 {
     OPH_AUTO(oph_collector_fini)
     struct oph_collector collector = {.snapshot = snapshot, .home = {"", folder}};
-    if (folder) {
-        const char *path = oph_place_join(collector.home, OPH_MANIFEST_NAME).path;
-        OPH_TRY(oph_collector_watch(&collector, path, err));
-        OPH_TRY(oph_disk_read(path, OPH_MAX_MANIFEST_BYTES, &snapshot->text, err));
-    }
-    OPH_TRY(oph_collector_put(&collector, OPH_MANIFEST_NAME, snapshot->text, err));
-    OPH_TRY(parse_manifest(snapshot, shown, err));
+    OPH_TRY(gather_manifest(&collector, shown, err));
 
     const struct oph_manifest *manifest = &snapshot->manifest;
     OPH_TRY(note_folders(&collector, manifest, err));
@@ -153,8 +226,7 @@ static bool stamps_hold(const struct oph_snapshot *snapshot)
 
 /* Stamps say nothing about a file that was saved a moment ago. Then the proof that nothing is torn
  * is a second reading with the same outcome. */
-oph_status oph_snapshot_of_folder(const char *folder, struct oph_snapshot *out_snapshot,
-                                  oph_error *err)
+oph_status oph_snapshot_of_path(const char *path, struct oph_snapshot *out_snapshot, oph_error *err)
 {
     const void *mark = oph_pool_mark();
     struct oph_hash last_hash = {0};
@@ -162,7 +234,8 @@ oph_status oph_snapshot_of_folder(const char *folder, struct oph_snapshot *out_s
     for (int reading = 0; reading < MAX_READINGS; reading++) {
         oph_pool_release(mark);
         *out_snapshot = (struct oph_snapshot){0};
-        oph_status status = gather(out_snapshot, folder, folder, err);
+        oph_status status = oph_plugin_is_file(path) ? gather_lone(out_snapshot, path, err)
+                                                     : gather(out_snapshot, path, path, err);
         oph_pack_seal(&out_snapshot->pack);
         if (stamps_hold(out_snapshot) ||
             (status == last_status && oph_streq(out_snapshot->pack.hash.text, last_hash.text)))
@@ -173,16 +246,18 @@ oph_status oph_snapshot_of_folder(const char *folder, struct oph_snapshot *out_s
     /* The files may come to rest just as these stamps have them, and must be read again even so. */
     out_snapshot->looked[0].stamp = OPH_STAMP_UNSETTLED;
     return oph_error_set(err, OPH_BUILD_ERROR, "the files of %s kept changing while they were read",
-                         folder);
+                         path);
 }
 
-oph_status oph_snapshot_of_manifest(const char *folder, struct oph_snapshot *out_snapshot,
+oph_status oph_snapshot_of_manifest(const char *path, struct oph_snapshot *out_snapshot,
                                     oph_error *err)
 {
     *out_snapshot = (struct oph_snapshot){0};
-    OPH_TRY(oph_disk_read(oph_pool_format("%s/" OPH_MANIFEST_NAME, folder), OPH_MAX_MANIFEST_BYTES,
-                          &out_snapshot->text, err));
-    return parse_manifest(out_snapshot, folder, err);
+    if (oph_plugin_is_file(path))
+        return gather_lone(out_snapshot, path, err);
+    OPH_AUTO(oph_collector_fini)
+    struct oph_collector collector = {.snapshot = out_snapshot, .home = {"", path}};
+    return gather_manifest(&collector, path, err);
 }
 
 oph_status oph_snapshot_of_text(const char *shown, const char *text,
@@ -200,6 +275,14 @@ static oph_status check_packed(const struct oph_pack *pack, const struct oph_yam
     if (oph_pack_find(pack, oph_name_join("", path->text)))
         return OPH_OK;
     return oph_yaml_fail(path, err, "the pack does not hold %s", path->text);
+}
+
+static oph_status unpack_module(void *pack, const struct oph_yaml *name,
+                                struct oph_bytes *out_content, oph_error *err)
+{
+    OPH_TRY(check_packed(pack, name, err));
+    *out_content = oph_pack_find(pack, oph_name_join("", name->text))->content;
+    return OPH_OK;
 }
 
 static oph_status check_all_packed(const struct oph_pack *pack, const struct oph_yaml *list,
@@ -242,7 +325,9 @@ oph_status oph_snapshot_of_pack(const char *shown, int fd, struct oph_snapshot *
     *out_snapshot = (struct oph_snapshot){0};
     OPH_TRY(oph_pack_read(fd, &out_snapshot->pack, err));
     out_snapshot->text = oph_pack_find(pack, OPH_MANIFEST_NAME)->content;
-    OPH_TRY(parse_manifest(out_snapshot, shown, err));
+    OPH_TRY(parse_manifest(out_snapshot, shown,
+                           (struct oph_manifest_files){unpack_module, .arg = &out_snapshot->pack},
+                           err));
 
     OPH_TRY(check_all_packed(pack, manifest->sources, err));
     OPH_TRY(check_all_packed(pack, manifest->data, err));

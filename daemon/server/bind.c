@@ -42,6 +42,11 @@ static struct oph_version *target_of(const struct oph_connection *connection, co
     return hold ? hold->version : NULL;
 }
 
+struct oph_version *oph_connection_bound(const struct oph_connection *connection, const char *op)
+{
+    return find_hold(connection, op) ? target_of(connection, op, false) : NULL;
+}
+
 static void hold_op(struct oph_connection *connection, const char *op)
 {
     struct oph_hold *hold = find_hold(connection, op);

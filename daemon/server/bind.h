@@ -4,6 +4,9 @@
 
 #include "connection.h"
 
+/* The version that serves an op which the connection has bound, or NULL. */
+struct oph_version *oph_connection_bound(const struct oph_connection *connection, const char *op);
+
 oph_status oph_handle_bind(struct oph_request *request, oph_error *err);
 /* As soon as the request comes. By the next pass its client may have killed the worker itself and
  * left, and that would pass for a crash. */

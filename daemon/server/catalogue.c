@@ -92,7 +92,8 @@ void oph_catalogue_add(struct oph_plugin *plugin)
 struct oph_plugin *oph_catalogue_find(enum oph_origin origin, const char *name)
 {
     OPH_EACH (plugin, oph_catalogue.first)
-        if (plugin->origin == origin && !plugin->is_doomed && oph_streq(plugin->name, name))
+        if (plugin->origin == origin && !plugin->is_doomed && !plugin->is_dormant &&
+            oph_streq(plugin->name, name))
             return plugin;
     return NULL;
 }
@@ -170,7 +171,8 @@ bool oph_catalogue_is_ready(void)
     if (!oph_catalogue_is_settled(NULL))
         return false;
     OPH_EACH (plugin, oph_catalogue.first) {
-        if (!oph_settings.strict || plugin->is_tentative || plugin->origin == OPH_ORIGIN_BUNDLED)
+        if (!oph_settings.strict || plugin->is_tentative || plugin->is_dormant ||
+            plugin->origin == OPH_ORIGIN_BUNDLED)
             continue;
         if (!plugin->serving || oph_catalogue_clashes(plugin->serving, NULL))
             return false;

@@ -22,6 +22,8 @@ struct oph_plugin {
     bool is_read;                 /* its first edit has been read */
     bool is_settled;              /* and built, or found broken */
     bool is_tentative;            /* it goes, and hides nothing, unless it comes to serve */
+    bool is_doubtful;             /* a Python file in a folder of plugins, which need not be one */
+    bool is_dormant;              /* such a file that has shown no kernel, which nobody hears of */
     bool has_sender;              /* a request waits for the edit that it sent */
     bool is_doomed;               /* the next sweep frees it */
 

@@ -9,6 +9,7 @@
 #include "protocol/requests.h"
 #include "reload.h"
 #include "report.h"
+#include "source.h"
 #include "stats.h"
 #include "watch.h"
 #include "worker.h"
@@ -40,6 +41,7 @@ static const struct {
     {"load", oph_handle_load, true},          {"unload", oph_handle_unload, true},
     {"define", oph_handle_define, true},      {"ping", handle_ping, false},
     {"stats", oph_handle_stats, false},       {"devices", oph_handle_devices, false},
+    {"source", oph_handle_source, false},
 };
 
 static oph_status dispatch(struct oph_request *request, oph_error *err)
@@ -190,6 +192,7 @@ static void advance_requests(struct oph_connection *connection)
         *link = request->next;
         connection->n_requests--;
         oph_request_leave_plugin(request);
+        oph_job_cancel(request->job);
         oph_channel_close(request->channel);
         oph_message_fini(&request->message);
         free(request);

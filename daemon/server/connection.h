@@ -34,6 +34,7 @@ struct oph_request {
 
     /* For the handlers. */
     struct oph_plugin *plugin;
+    struct oph_job *job; /* cancelled when the request ends */
     bool has_begun;
     uint64_t look_ticket, look_until_ns;
 };

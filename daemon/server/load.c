@@ -64,8 +64,9 @@ static oph_status check_name(const char *name, oph_error *err)
     const struct oph_plugin *watched = oph_catalogue_find(OPH_ORIGIN_WATCHED, name);
     if (watched)
         return oph_error_set(err, OPH_INVALID_ARGUMENT,
-                             "plugin \"%s\" is served from the watched folder %s; change it there",
-                             name, watched->path);
+                             "plugin \"%s\" is served from the watched %s %s; change it there",
+                             name, oph_streq(basename(watched->path), name) ? "folder" : "file",
+                             watched->path);
     return OPH_OK;
 }
 

@@ -30,7 +30,7 @@ static void put_off_reading(struct oph_plugin *plugin)
 
 static void announce(const struct oph_plugin *plugin, const char *event, const char *message)
 {
-    if (plugin->origin != OPH_ORIGIN_DEFINED)
+    if (plugin->origin != OPH_ORIGIN_DEFINED && !plugin->is_dormant)
         oph_event(event, plugin->name, plugin->serving ? plugin->serving->name : NULL, message);
     /* A private daemon keeps no log, but this error reaches the caller in no other way. */
     if (oph_settings.is_private && plugin->origin == OPH_ORIGIN_WATCHED && plugin->serving &&
@@ -128,6 +128,21 @@ static void take_candidate(struct oph_plugin *plugin, struct oph_message *reply)
     }
 }
 
+/* A file that has had a good version stays a plugin, since an editor may empty it for a moment. */
+static bool lies_dormant(struct oph_plugin *plugin, const msgpack_object *reply)
+{
+    bool is_unmarked = plugin->is_doubtful && !plugin->serving && oph_get_bool(reply, "unmarked");
+    OPH_AUTO_CLOSE int last_good = is_unmarked ? oph_state_open_last_good(plugin) : -1;
+    plugin->is_dormant = is_unmarked && last_good < 0;
+    if (!plugin->is_dormant)
+        return false;
+    drop_candidate(plugin);
+    oph_replace(&plugin->error, NULL);
+    oph_strings_fini(&plugin->op_names);
+    settle(plugin);
+    return true;
+}
+
 static void on_read(void *owner, struct oph_message *reply)
 {
     struct oph_plugin *plugin = owner;
@@ -137,6 +152,10 @@ static void on_read(void *owner, struct oph_message *reply)
         oph_plugin_set_files(plugin, oph_get_array(root, "files"));
         oph_watch_refresh();
     }
+    /* To those who wait for first builds, one that wakes is a new plugin. */
+    plugin->is_settled &= !plugin->is_dormant;
+    if (lies_dormant(plugin, root))
+        return;
     take_op_names(plugin, root);
     oph_error err;
     if (oph_get_error(root, &err) != OPH_OK) {

@@ -123,7 +123,7 @@ static json_t *plugins_json(const struct oph_connection *connection)
 {
     json_t *plugins = json_array();
     OPH_EACH_PLUGIN (plugin, connection->definitions)
-        if (!plugin->is_doomed)
+        if (!plugin->is_doomed && !plugin->is_dormant)
             json_array_append_new(plugins, oph_plugin_json(plugin));
     return plugins;
 }

@@ -79,8 +79,10 @@ void oph_scan_run(struct oph_scan *scan)
         for (size_t k = 0; k < others.count; k++)
             oph_append(&scan->folders, others.items[k]);
         /* Before their files are known, or the first write to one could go unheard. */
-        for (size_t k = 0; k < scan->plugins[i].count; k++)
-            oph_append(&scan->folders, scan->plugins[i].items[k]);
+        for (size_t k = 0; k < scan->plugins[i].count; k++) {
+            const char *path = scan->plugins[i].items[k];
+            oph_append(oph_plugin_is_file(path) ? &scan->kernel_files : &scan->folders, path);
+        }
         add_parents(scan, root);
     }
     for (struct oph_scanned_file *file = scan->files; file < scan->files + scan->n_files; file++) {
@@ -97,6 +99,7 @@ void oph_scan_free(struct oph_scan *scan)
         free(scan->files[i].known.path);
     for (size_t i = 0; i < oph_settings.roots.count; i++)
         oph_strings_fini(&scan->plugins[i]);
+    oph_strings_fini(&scan->kernel_files);
     oph_strings_fini(&scan->folders);
     free(scan->files);
     free(scan->plugins);

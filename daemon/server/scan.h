@@ -16,8 +16,9 @@ struct oph_scan {
     size_t n_files;
 
     /* Found. */
-    struct oph_strings *plugins; /* the paths under each root */
-    struct oph_strings folders;  /* to watch: sorted, and each once */
+    struct oph_strings *plugins;     /* the paths under each root */
+    struct oph_strings kernel_files; /* those of them that are no folders */
+    struct oph_strings folders;      /* to watch: sorted, and each once */
     int64_t *folder_stamps;
 };
 

@@ -102,13 +102,18 @@ static void update_watches(const struct oph_scan *scan)
     watch.n_folders = count;
 }
 
-static void add_if_new(const char *path, size_t rank)
+static void add_if_new(const struct oph_scan *scan, const char *path, size_t rank)
 {
     OPH_EACH (plugin, oph_catalogue.first)
         if (plugin->origin == OPH_ORIGIN_WATCHED && !plugin->is_doomed &&
             oph_streq(plugin->path, path))
             return;
-    struct oph_plugin *plugin = oph_plugin_new(OPH_ORIGIN_WATCHED, basename(path), path);
+    char name[NAME_MAX + 1];
+    bool is_file = oph_strings_has(&scan->kernel_files, path);
+    oph_plugin_name(name, path, is_file);
+    struct oph_plugin *plugin = oph_plugin_new(OPH_ORIGIN_WATCHED, name, path);
+    plugin->is_dormant = plugin->is_doubtful =
+        is_file && !oph_strings_has(&oph_settings.roots, path);
     plugin->rank = rank;
     oph_catalogue_add(plugin);
 }
@@ -156,7 +161,7 @@ static void on_scanned(__attribute__((unused)) uv_work_t *work, __attribute__((u
                 update_plugin(scan, plugin, periodic);
         for (size_t rank = 0; rank < oph_settings.roots.count; rank++)
             for (size_t i = 0; i < scan->plugins[rank].count; i++)
-                add_if_new(scan->plugins[rank].items[i], rank);
+                add_if_new(scan, scan->plugins[rank].items[i], rank);
         update_watches(scan);
         scan_by(next_periodic_ns);
     }

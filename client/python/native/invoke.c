@@ -188,6 +188,25 @@ static PyObject *try_supports(struct oph_py_op *self, PyObject *const *values, s
     return succeeded(&args, status, &err, "") ? oph_py_text(formats ?: "") : NULL;
 }
 
+static PyObject *try_source(struct oph_py_op *self, PyObject *const *values, size_t n_inputs,
+                            PyObject *names)
+{
+    OPH_AUTO(oph_py_arguments_fini) struct oph_py_arguments args;
+    OPH_AUTO(specs_fini) struct specs specs = {0};
+    if (!oph_py_arguments_init(&args, self, values, n_inputs, names) || !specs_read(&specs, &args))
+        return NULL;
+
+    oph_error err;
+    OPH_AUTO_FREE char *host = NULL;
+    OPH_AUTO_FREE char *device = NULL;
+    oph_status status = OPH_PY_UNLOCKED(
+        self->connection, oph_op_source(self->op, specs.inputs, n_inputs, &args.keywords.options,
+                                        &host, &device, &err));
+    return succeeded(&args, status, &err, "")
+               ? PyUnicode_FromFormat("%s%s%s", host, device ? "\n" : "", device ?: "")
+               : NULL;
+}
+
 static inline PyObject *persist(attempt_function attempt, struct oph_py_op *self,
                                 PyObject *const *values, Py_ssize_t n_inputs, PyObject *names)
 {
@@ -219,4 +238,10 @@ PyObject *oph_py_invoke_supports(struct oph_py_op *self, PyObject *const *values
                                  Py_ssize_t n_inputs, PyObject *names)
 {
     return persist(try_supports, self, values, n_inputs, names);
+}
+
+PyObject *oph_py_invoke_source(struct oph_py_op *self, PyObject *const *values, Py_ssize_t n_inputs,
+                               PyObject *names)
+{
+    return persist(try_source, self, values, n_inputs, names);
 }

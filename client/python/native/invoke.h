@@ -1,4 +1,4 @@
-/* The whole path of a call: Op's __call__, _submit, _infer and _supports. */
+/* The whole path of a call: Op's __call__, _submit, _infer, _supports and _source. */
 #ifndef OPH_PY_INVOKE_H
 #define OPH_PY_INVOKE_H
 
@@ -12,5 +12,7 @@ PyObject *oph_py_invoke_infer(struct oph_py_op *self, PyObject *const *values, P
                               PyObject *names);
 PyObject *oph_py_invoke_supports(struct oph_py_op *self, PyObject *const *values,
                                  Py_ssize_t n_inputs, PyObject *names);
+PyObject *oph_py_invoke_source(struct oph_py_op *self, PyObject *const *values, Py_ssize_t n_inputs,
+                               PyObject *names);
 
 #endif

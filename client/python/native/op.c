@@ -142,6 +142,7 @@ static PyMethodDef methods[] = {
     {"_note_version", OPH_PY_METHOD(op_note_version), METH_O, NULL},
     {"_schema", OPH_PY_METHOD(op_schema), METH_NOARGS, NULL},
     {"_set_roles", OPH_PY_METHOD(op_set_roles), METH_VARARGS, NULL},
+    {"_source", OPH_PY_METHOD(oph_py_invoke_source), METH_FASTCALL | METH_KEYWORDS, NULL},
     {"_submit", OPH_PY_METHOD(oph_py_invoke_submit), METH_FASTCALL | METH_KEYWORDS, NULL},
     {"_supports", OPH_PY_METHOD(oph_py_invoke_supports), METH_FASTCALL | METH_KEYWORDS, NULL},
     {"warm", OPH_PY_METHOD(op_warm), METH_NOARGS,

@@ -182,6 +182,13 @@ class Op(_native.Op):
             return Support(str(error), [])
         return Support(None, [dict(re.findall("([^,=]+)=([^,]+)", line)) for line in lines])
 
+    def source(self, /, *inputs: Any, device: str | None = None) -> str:
+        """The code generated for a kernel: the host's, and then the device's if there is any.
+
+        Inputs are given as for infer. With none, it is for the sample that is built at load.
+        """
+        return self._source(*inputs, device=device)
+
     def submit(self, /, *inputs: Any, **attrs_and_options: Any) -> Future:
         """Starts a call. Leave what it writes, and inputs in shared memory, alone until it ends."""
         return Future(self, self._submit(*inputs, **attrs_and_options))

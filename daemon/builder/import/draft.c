@@ -104,7 +104,7 @@ oph_status oph_draft_check(struct oph_draft *draft, oph_error *err)
     OPH_TRY(oph_draft_check_size(draft, err));
     struct oph_bytes text = {oph_words_join(&draft->lines, ""), draft->manifest_bytes};
     oph_error failure;
-    if (oph_manifest_parse("", text, &draft->manifest, &failure) != OPH_OK)
+    if (oph_manifest_parse("", text, NULL, &draft->manifest, &failure) != OPH_OK)
         return blame_description(draft, &failure, err);
     return OPH_OK;
 }

@@ -229,6 +229,13 @@ OPH_API OPH_MUST_CHECK oph_status oph_op_supports(oph_op *op, const oph_spec *co
                                                   size_t n_inputs, const oph_call_options *options,
                                                   char **out_formats, oph_error *err);
 
+/* The code that is generated for a kernel in the op's modes, for these inputs, whose ranks must be
+ * known, or with none for its sample. Nothing is compiled, and the device need not be there.
+ * *out_device is NULL where there is only code for the host. The caller passes both to free(). */
+OPH_API OPH_MUST_CHECK oph_status oph_op_source(oph_op *op, const oph_spec *const *inputs,
+                                                size_t n_inputs, const oph_call_options *options,
+                                                char **out_host, char **out_device, oph_error *err);
+
 /* Starts a call. A connection's submitted calls to one plugin run in order.
  *
  * Inputs outside shared memory are copied before this returns; those inside must not be written
