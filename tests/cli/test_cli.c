@@ -30,6 +30,7 @@ static const struct {
     {{"run"}, "OP is missing"},
     {{"run", ""}, "an argument is empty"},
     {{"describe", "a", "b"}, "unexpected argument \"b\""},
+    {{"describe", "a", "--device", "cuda"}, "--device needs --source"},
     {{"list", "--jsn"}, "did you mean \"--json\"?"},
     {{"list", "--json=yes"}, "--json takes no value"},
     {{"list", "--watch"}, "list takes no --watch"},

@@ -4,7 +4,7 @@ target_link_libraries(devices_support PUBLIC test_daemon_support cuda_standin_he
 add_dependencies(devices_support cuda_standin cudart_standin ophost_product)
 
 # One suite, which each kind of device must pass.
-set(suite conformance.c waits.c survival.c)
+set(suite conformance.c portable.c waits.c survival.c)
 ophost_test(opencl SOURCES ${suite} LINK devices_support)
 ophost_test(opencl_copies SOURCES ${suite} LINK devices_support)
 ophost_test(gpu_device SOURCES ${suite} LINK devices_support)

@@ -11,6 +11,6 @@ foreach(name lists writes sizes values hooks)
   add_dependencies(model_support model_${name})
 endforeach()
 
-foreach(name lists writes sizes values hooks variants queries)
+foreach(name lists writes sizes values hooks variants types queries)
   ophost_test(model_${name} LINK model_support)
 endforeach()

@@ -119,6 +119,28 @@ TEST(a_folder_of_plugins_is_listed_by_name)
     REQUIRE_ERROR(oph_find_plugins("ops/README", &plugins, NULL, &err), OPH_NOT_FOUND, "neither");
 }
 
+TEST(python_files_are_listed_unless_a_plugin_s_folder_has_their_name)
+{
+    oph_error err;
+    const char *files[] = {"ops/a.py",          "ops/.#a.py",           "ops/a.pyc", "ops/b.py",
+                           "ops/b/ophost.yaml", "ops/c.py/ophost.yaml", "ops/d.py",  "ops/d/notes"};
+    for (size_t i = 0; i < COUNT(files); i++)
+        test_write(files[i], "");
+    ck_assert(mkfifo("ops/pipe.py", 0600) == 0 && symlink("a.py", "ops/e.py") == 0);
+    OPH_STRINGS(plugins);
+    REQUIRE_OK(oph_find_plugins("ops", &plugins, NULL, &err));
+    REQUIRE_OK(oph_find_plugins("ops/b.py", &plugins, NULL, &err));
+    const char *expected[][2] = {{"ops/a.py", "a"}, {"ops/b", "b"},    {"ops/c.py", "c.py"},
+                                 {"ops/d.py", "d"}, {"ops/e.py", "e"}, {"ops/b.py", "b"}};
+    ck_assert_uint_eq(plugins.count, COUNT(expected));
+    for (size_t i = 0; i < COUNT(expected); i++) {
+        char name[NAME_MAX + 1];
+        oph_plugin_name(name, plugins.items[i], oph_plugin_is_file(plugins.items[i]));
+        ck_assert_str_eq(plugins.items[i], here(expected[i][0]));
+        ck_assert_str_eq(name, expected[i][1]);
+    }
+}
+
 TEST(a_folder_of_too_many_plugins_is_refused)
 {
     oph_error err;

@@ -1,6 +1,7 @@
 /* Plays the client by hand, to show that a worker checks whatever it finds in a lane. */
 #include "protocol/address.h"
 #include "protocol/door.h"
+#include "protocol/dtype.h"
 #include "protocol/message.h"
 #include "protocol/region.h"
 #include "protocol/spin.h"
@@ -22,10 +23,10 @@ static void exchange(int socket, struct oph_writer *request, struct oph_message 
     REQUIRE_OK(oph_get_error(&reply->root, &err));
 }
 
-/* `add` becomes the worker's entry 0. */
-static void bind_add(void)
+/* The op's first variant becomes the worker's entry 0. */
+static void bind_op(const char *plugin, const char *op)
 {
-    START_DAEMON("--plugins", TEST_OPS);
+    START_DAEMON("--plugins", plugin);
     struct oph_socket_name name;
     int link = socket(AF_UNIX, SOCK_STREAM, 0), ends[2];
     ck_assert(oph_socket_name_init(&name, test_address()) &&
@@ -40,7 +41,7 @@ static void bind_add(void)
     exchange(link, &hello, &welcome);
     REQUIRE_OK(oph_message_send(link, &empty, &ends[1], 1, NULL, &err));
     oph_put_str(&request, "call", "bind");
-    oph_put_str(&request, "op", "add");
+    oph_put_str(&request, "op", op);
     exchange(ends[0], &request, &reply);
     door = oph_message_take_fd(&reply, 0);
 }
@@ -78,7 +79,7 @@ static oph_status call(uint16_t entry, const uint64_t *words, uint16_t n_words)
 
 TEST(a_malformed_request_is_refused_and_the_worker_goes_on)
 {
-    bind_add();
+    bind_op(TEST_OPS, "add");
     open_lane(OPH_LANE_VERSION);
     int fd;
     float *floats;
@@ -128,16 +129,38 @@ TEST(a_malformed_request_is_refused_and_the_worker_goes_on)
     ck_assert_float_eq(floats[REGION_BYTES / 4 - 1], 42);
 }
 
+TEST(a_build_for_some_types_is_given_no_others)
+{
+    test_write("typed/ophost.yaml",
+               "code: 'void f(void *y) {}'\nops:\n  f:\n    specialize: types\n    args: ptr y\n"
+               "    inputs: {x: 'any[*]'}\n    outputs: {y: 'dtype(x)[]'}\n");
+    bind_op("typed", "f");
+    open_lane(OPH_LANE_VERSION);
+    int fd;
+    REQUIRE_OK(oph_region_create("region", REGION_BYTES, &fd, &err));
+    knock((struct oph_knock){OPH_KNOCK_MAP, 1, .size_bytes = REGION_BYTES}, &fd, 1);
+    const uint64_t built = oph_dtype_number(OPH_FLOAT32) << OPH_DTYPE_SHIFT;
+    const uint64_t other = oph_dtype_number(OPH_INT8) << OPH_DTYPE_SHIFT;
+    const uint64_t vector = oph_descriptor(1, 0, 1), scalar = oph_descriptor(1, 64, 0);
+    ck_assert_int_eq(call(0, (uint64_t[]){vector | built, 4, scalar | built}, 3), OPH_OK);
+    ck_assert_int_eq(call(0, (uint64_t[]){vector | other, 4, scalar | built}, 3),
+                     OPH_INVALID_ARGUMENT);
+    ck_assert_int_eq(call(0, (uint64_t[]){vector | built, 4, scalar | other}, 3),
+                     OPH_INVALID_ARGUMENT);
+    ck_assert_int_eq(call(0, (uint64_t[]){scalar | built, scalar | built}, 2),
+                     OPH_INVALID_ARGUMENT);
+}
+
 TEST(a_lane_of_another_version_is_refused_with_both_numbers)
 {
-    bind_add();
+    bind_op(TEST_OPS, "add");
     open_lane(9);
     WAIT_UNTIL(strstr(test_read("daemon.log", NULL), "version 9, and the worker's of 1"));
 }
 
 TEST(a_region_that_could_shrink_is_refused)
 {
-    bind_add();
+    bind_op(TEST_OPS, "add");
     int fd = memfd_create("loose", 0);
     ck_assert_int_eq(ftruncate(fd, REGION_BYTES), 0);
     knock((struct oph_knock){OPH_KNOCK_MAP, 1, .size_bytes = REGION_BYTES}, &fd, 1);

@@ -64,6 +64,20 @@ KERNEL void step_last(GLOBAL const int *x, GLOBAL int *y, int count, long rounds
 }
 #endif
 
+#ifdef OPH_OP_COVER
+KERNEL void mark_cells(GLOBAL const int *from, GLOBAL int *to, long rows, long columns)
+{
+    long column = ITEM(x, 0), row = ITEM(y, 1);
+    if (row < rows && column < columns)
+        to[row * columns + column] = from[row * columns + column] + 1;
+}
+
+KERNEL void run_wild(GLOBAL const int *from, GLOBAL int *to, long rows, long columns)
+{
+    to[rows << 56] = 1;
+}
+#endif
+
 #ifdef OPH_OP_RECKLESS
 KERNEL void reckless(GLOBAL volatile int *x, GLOBAL int *y)
 {

@@ -105,6 +105,16 @@ ops:
       cuda: &reckless {sources: *kernels, args: "ptr x, ptr y", grid: 1}
       opencl: *reckless
 
+  # One host function for both devices: the cells that a launch reaches, through `rounds` buffers.
+  cover:
+    reentrant: true
+    outputs: {y: "int32[rows, columns]"}
+    attrs: {rows: int, columns: int, rounds: int = 1, spare: int = 0, kernel: str = mark_cells}
+    sources: portable.c
+    devices:
+      cpu: {}
+      cuda: {program: kernels.cu}
+      opencl: {program: kernels.cl}
   on_cpu:
     sources: cpu.c
     inputs: {x: "int32[N]"}

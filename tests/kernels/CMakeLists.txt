@@ -1,0 +1,6 @@
+foreach(name kernel_files kernel_manifests kernel_variants)
+  ophost_test(${name} LINK test_daemon_support ophost_npy)
+  add_dependencies(test_${name} ophost_cli)
+endforeach()
+add_dependencies(test_kernel_variants cuda_standin ophost_product)
+ophost_test(kernel_gateway LINK gateway_peer)
