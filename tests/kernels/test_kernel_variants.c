@@ -76,6 +76,22 @@ TEST(types_that_a_kernel_refuses_are_the_caller_s_fault_and_fail_no_reload)
     test_daemon_stop(daemon, SIGTERM);
 }
 
+/* Types that it refuses cost no compiler run, and count like any others. */
+TEST(a_kernel_has_a_limit_of_sets_of_types)
+{
+    test_write("mine.py", KERNEL_OF("scale", "a, b", "y[g] = a[g] * len(b.shape)"));
+    oph_op *op = test_bind(test_connect_private("mine.py"), "scale");
+    static const int64_t zeros[OPH_MAX_RANK];
+    for (int32_t i = 0; i <= 1024; i++) {
+        oph_tensor a = oph_tensor_wrap(zeros, OPH_COMPLEX64, 1 + i % 32, zeros), *y = NULL;
+        oph_tensor b = oph_tensor_wrap(zeros, OPH_FLOAT32, i / 32, zeros);
+        oph_status status = oph_execute(op, INPUTS(&a, &b), &y, 1, NULL, &failure);
+        REQUIRE(status == (i < 1024 ? OPH_INVALID_ARGUMENT : OPH_LIMIT_EXCEEDED), "set %d: %s", i,
+                failure.message);
+    }
+    REQUIRE_CONTAINS(failure.message, "limit of 1024 sets");
+}
+
 /* Generated code names its file, so the same text under another name is another build. */
 TEST(a_build_is_used_again_only_for_the_same_generated_code)
 {
