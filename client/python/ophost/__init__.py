@@ -20,6 +20,7 @@ from ophost._errors import (
 )
 from ophost._future import Future
 from ophost._host import Host, Ops, connect
+from ophost._kernel import kernel
 from ophost._op import Op, Support
 from ophost._roles import SKIP, Skip
 from ophost._specs import Spec
@@ -49,6 +50,7 @@ __all__ = [
     "Timeout",
     "Unavailable",
     "connect",
+    "kernel",
 ]
 
 # Tracebacks, help() and pickles then show the public names.

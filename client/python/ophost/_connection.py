@@ -34,6 +34,7 @@ class Connection(_native.Connection):
     target: Target
     lineage: bytes  # the same in every unpickled copy
     definitions: dict[frozenset[str], str]  # manifests by their ops' names, oldest first
+    kernel_names: dict[str, str]  # those that compile() has claimed, with their manifests
     loaded: dict[str, bytes]  # paths by plugin name
     roles: dict[str, Roles]  # as last learnt, by op name, which spares a bind the asking
     pollers: dict[object, Poller]  # by event loop
@@ -45,6 +46,7 @@ class Connection(_native.Connection):
         self.target = target
         self.lineage = os.urandom(16)
         self.definitions = {}
+        self.kernel_names = {}
         self.loaded = {}
         self.roles = {}
         self.pollers = {}
@@ -63,6 +65,11 @@ class Connection(_native.Connection):
         self.definitions[names] = manifest
         self.roles.clear()
         return names
+
+    def manifest_of(self, op: str) -> str | None:
+        """The newest definition of that name."""
+        newest_first = reversed([*self.definitions.items()])
+        return next((manifest for names, manifest in newest_first if op in names), None)
 
     def load_plugins(self, path: bytes) -> Any:
         plugins = json.loads(self.load(path))["plugins"]

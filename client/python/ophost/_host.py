@@ -7,13 +7,14 @@ import json
 import os
 import re
 import reprlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, overload
 
 import numpy as np
 
 from ophost._connection import NO_WAIT, Connection, Target
-from ophost._errors import InvalidArgument, NoSuchOp, NotFound
+from ophost._errors import BuildError, InvalidArgument, NoSuchOp, NotFound
+from ophost._kernel import declare
 from ophost._op import Op, bind
 from ophost._specs import dtype_name, is_dtype, shape_tuple
 from ophost._tensor import empty, upload
@@ -174,6 +175,36 @@ class Host:
         names = self._connection.define_ops(_manifest_text(manifest))
         self._forget(names)
         return Ops(self._connection, names)
+
+    def compile(self, kernel: Callable[..., Any] | str) -> Op:
+        """Builds a function in the kernel language, or a text with one, as this connection's op.
+
+        It replaces no op: where the function's name is taken, the op's has a suffix.
+        """
+        import hashlib
+
+        from ophost._pieces import FunctionSource, TextSource
+
+        source = TextSource(kernel) if isinstance(kernel, str) else FunctionSource(declare(kernel))
+        name, connection = source.name, self._connection
+        manifest = _manifest_text({"kernels": source.pieces(name)})
+        if connection.manifest_of(name) != manifest and not self._claim(name, manifest):
+            digest = hashlib.sha256(manifest.encode(errors="replace")).hexdigest()
+            name = f"{name}_{digest[:12]}"
+            manifest = _manifest_text({"kernels": source.pieces(name)})
+        if connection.manifest_of(name) != manifest:
+            try:
+                self.define(manifest)
+            except BuildError:
+                connection.kernel_names.pop(name, None)
+                raise
+        return bind(connection, name, {})
+
+    def _claim(self, name: str, manifest: str) -> bool:
+        """Whether no op has the name, and no other thread is about to give it to one."""
+        if name in dir(self.ops) or self._connection.manifest_of(name):
+            return False
+        return self._connection.kernel_names.setdefault(name, manifest) == manifest
 
     def load(self, path: Path) -> builtins.list[dict[str, Any]]:
         """Adds a plugin, or a folder of them, to the daemon. Returns each one's name and ops."""
