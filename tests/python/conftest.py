@@ -6,6 +6,7 @@ import os
 import pytest
 
 import ophost
+from kernel_support import Target, needs_cuda
 from support import DEVICE_OPS, MODEL_OPS, OPS, STANDIN, Gate
 
 
@@ -49,6 +50,24 @@ def device_daemon(_own_environment):
 def device_host(device_daemon):
     with ophost.connect(device_daemon) as connection:
         yield connection
+
+
+@pytest.fixture(params=["cpu", "precise", "opencl", pytest.param("cuda", marks=needs_cuda)])
+def target(request):
+    """Each kind of code that a kernel compiles to."""
+    on_device = request.param in ("opencl", "cuda")
+    return Target(request.getfixturevalue("device_host" if on_device else "host"), request.param)
+
+
+@pytest.fixture(scope="session")
+def thread_daemons(_own_environment, tmp_path_factory):
+    """The addresses of one whose workers have one thread, and of one whose have three."""
+    empty = tmp_path_factory.mktemp("no_plugins")
+    with (
+        ophost.connect(plugins=empty, threads=1) as one,
+        ophost.connect(plugins=empty, threads=3) as three,
+    ):
+        yield one.address, three.address
 
 
 @pytest.fixture(params=["called", "submitted"])

@@ -5,13 +5,14 @@ from pathlib import Path
 
 import pytest
 
+from kernel_support import run_file
+
 ROOT = Path(__file__).parents[2]
 
 
 @pytest.mark.parametrize("page", ["README.md", "docs/python.md"])
-def test_the_examples_run(monkeypatch, page):
+def test_the_examples_run(monkeypatch, tmp_path, page):
     monkeypatch.chdir(ROOT)
     examples = re.findall(r"^```python\n(.*?)^```", Path(page).read_text(), re.M | re.S)
-    names = {}
-    exec("\n".join(examples), names)
+    names = run_file(tmp_path / "page.py", "\n".join(examples))  # a kernel needs its source
     assert names["host"].closed
