@@ -3,6 +3,7 @@ ophost_export_folder(ophost_daemon_headers daemon)
 target_link_libraries(ophost_daemon_headers INTERFACE ophost_protocol)
 
 add_subdirectory(builder)
+add_subdirectory(compiler)
 add_subdirectory(device)
 add_subdirectory(gateway)
 add_subdirectory(pool)

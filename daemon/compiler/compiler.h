@@ -6,6 +6,7 @@
 #include "protocol/schema.h"
 
 #define OPH_MAX_KERNEL_SOURCE_BYTES (256 * OPH_KIB) /* of a module */
+#define OPH_MAX_KERNELS 1024
 
 /* A module is one file, or pieces that were cut out of files. A piece may be indented. */
 struct oph_kernel_source {

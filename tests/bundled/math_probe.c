@@ -1,7 +1,7 @@
 /* Applies vector_math.h to an array. Compiled with each path's flags, under the name PROBE. */
 #include "math_probe.h"
 
-#include "vector_math.h"
+#include <ophost/kernel/vector_math.h>
 
 void PROBE(enum function function, const float *x, float *y, int64_t count)
 {

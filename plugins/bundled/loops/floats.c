@@ -9,9 +9,9 @@
 #include "loops.h"
 
 #include "halves.h"
-#include "vector_math.h"
 
 #include <math.h>
+#include <ophost/kernel/vector_math.h>
 
 enum {
     LINE = 16,    /* floats in a cache line */

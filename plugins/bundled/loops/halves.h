@@ -3,7 +3,12 @@
 #define OPH_BUNDLED_HALVES_H
 
 #include "element.h"
-#include "vector.h"
+
+#include <ophost/kernel/vector.h>
+
+#ifdef OPH_X86
+#include <immintrin.h>
+#endif
 
 typedef uint16_t oph_vec_halves __attribute__((vector_size(OPH_LANES * sizeof(uint16_t))));
 

@@ -3,7 +3,12 @@
 #define OPH_BUNDLED_LOOPS_H
 
 #include "path.h"
-#include "vector.h"
+
+#include <ophost/kernel/vector.h>
+
+#ifdef OPH_X86
+#include <immintrin.h>
+#endif
 
 #define OPH_JOIN(path, name) path##_##name
 #define OPH_NAME_IN(path, name) OPH_JOIN(path, name)

@@ -20,9 +20,9 @@
 #define OPH_LANES 4
 #endif
 
-#ifdef OPH_X86
-#include <immintrin.h>
-#endif
+/* <immintrin.h> takes longer to read than a kernel does to compile, so this file uses what lies
+ * beneath it. Whoever uses OPH_X86 includes it. */
+#define OPH_CURRENT_ROUNDING 4
 
 #define OPH_INLINE static inline __attribute__((always_inline))
 
@@ -49,8 +49,10 @@ OPH_INLINE oph_vec oph_vec_abs(oph_vec x)
 /* Gives b where either is NaN. */
 OPH_INLINE oph_vec oph_vec_max(oph_vec a, oph_vec b)
 {
-#ifdef OPH_X86
-    return OPH_X86(max_ps)(a, b);
+#if defined(OPH_X86) && OPH_LANES == 16 && !defined(__clang__)
+    return __builtin_ia32_maxps512_mask(a, b, a, 0xffff, OPH_CURRENT_ROUNDING);
+#elif defined(OPH_X86) && OPH_LANES == 8
+    return __builtin_ia32_maxps256(a, b);
 #else
     return oph_vec_select(a > b, a, b);
 #endif
@@ -59,8 +61,10 @@ OPH_INLINE oph_vec oph_vec_max(oph_vec a, oph_vec b)
 /* Gives b where either is NaN. */
 OPH_INLINE oph_vec oph_vec_min(oph_vec a, oph_vec b)
 {
-#ifdef OPH_X86
-    return OPH_X86(min_ps)(a, b);
+#if defined(OPH_X86) && OPH_LANES == 16 && !defined(__clang__)
+    return __builtin_ia32_minps512_mask(a, b, a, 0xffff, OPH_CURRENT_ROUNDING);
+#elif defined(OPH_X86) && OPH_LANES == 8
+    return __builtin_ia32_minps256(a, b);
 #else
     return oph_vec_select(a < b, a, b);
 #endif
@@ -69,12 +73,30 @@ OPH_INLINE oph_vec oph_vec_min(oph_vec a, oph_vec b)
 /* a * b + c, sure to be rounded once only if OPH_VEC_FUSED is 1. */
 OPH_INLINE oph_vec oph_vec_fma(oph_vec a, oph_vec b, oph_vec c)
 {
-#ifdef OPH_X86
+#if defined(OPH_X86) && OPH_LANES == 16
 #define OPH_VEC_FUSED 1
-    return OPH_X86(fmadd_ps)(a, b, c);
+    return __builtin_ia32_vfmaddps512_mask(a, b, c, 0xffff, OPH_CURRENT_ROUNDING);
+#elif defined(OPH_X86)
+#define OPH_VEC_FUSED 1
+    return __builtin_ia32_vfmaddps256(a, b, c);
 #else
 #define OPH_VEC_FUSED 0
     return a * b + c;
+#endif
+}
+
+/* A bit for each lane that is set. */
+OPH_INLINE uint32_t oph_vec_signs(oph_vec_mask mask)
+{
+#if defined(OPH_X86) && defined(__AVX512DQ__)
+    return __builtin_ia32_cvtd2mask512(mask);
+#elif defined(OPH_X86) && OPH_LANES == 8
+    return (uint32_t)__builtin_ia32_movmskps256((oph_vec)mask);
+#else
+    uint32_t signs = 0;
+    for (int i = 0; i < OPH_LANES; i++)
+        signs |= (uint32_t)(mask[i] < 0) << i;
+    return signs;
 #endif
 }
 
@@ -98,9 +120,9 @@ OPH_INLINE oph_vec oph_vec_load(const float *from, int count)
         return value;
     }
 #if defined(OPH_X86) && OPH_LANES == 16
-    value = _mm512_maskz_loadu_ps((__mmask16)((1U << count) - 1), from);
+    value = __builtin_ia32_loadups512_mask(from, value, (uint16_t)((1U << count) - 1));
 #elif defined(OPH_X86)
-    value = _mm256_maskload_ps(from, (__m256i)oph_vec_first(count));
+    value = __builtin_ia32_maskloadps256((const oph_vec *)from, oph_vec_first(count));
 #else
     for (int i = 0; i < OPH_LANES - 1; i++)
         value[i] = i < count ? from[i] : 0;
@@ -118,7 +140,7 @@ OPH_INLINE void oph_vec_store(float *to, int count, oph_vec value)
         return;
     }
 #if defined(OPH_X86) && OPH_LANES == 16
-    _mm512_mask_storeu_ps(to, (__mmask16)((1U << count) - 1), value);
+    __builtin_ia32_storeups512_mask(to, value, (uint16_t)((1U << count) - 1));
 #else
     /* AVX2 has a masked store, but AMD's CPUs run it more slowly than this. */
     for (int i = 0; i < OPH_LANES - 1; i++)
