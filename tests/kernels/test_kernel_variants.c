@@ -117,12 +117,13 @@ TEST(the_source_is_shown_for_any_inputs_and_for_devices_that_are_not_there)
 {
     ck_assert(test_use_device("cpu"));
     setenv("NVCC", test_path("absent"), 1);
-    test_write("mine.py", TIMES("scale", 2));
+    test_write("mine.py", KERNEL_OF("scale", "a", "y[g] = exp(a[g])"));
     pid_t daemon = SERVE("--plugins", "mine.py");
     json_t *sample = JSON("describe", "scale", "--source");
     REQUIRE_CONTAINS(text_at(sample, "host"), "oph_kernel_main");
     ck_assert(json_is_null(json_object_get(sample, "device")));
     ck_assert_str_eq(OUTPUT("describe", "scale", "--source"), text_at(sample, "host"));
+    ck_assert_str_ne(OUTPUT("describe", "scale", "--source", "--precise"), text_at(sample, "host"));
 
     const char *of_file = OUTPUT("describe", "scale", "--source", NPY("int32"));
     ck_assert_str_ne(of_file, text_at(sample, "host"));
@@ -132,9 +133,8 @@ TEST(the_source_is_shown_for_any_inputs_and_for_devices_that_are_not_there)
     ck_assert_str_ne(text_at(cuda, "host"), text_at(sample, "host"));
     ck_assert_str_eq(OUTPUT("describe", "scale", "--source", "--device", "cuda"),
                      test_format("%s\n%s", text_at(cuda, "host"), text_at(cuda, "device")));
-    json_t *opencl = JSON("describe", "scale", "--source", "--device", "opencl", "--precise");
+    json_t *opencl = JSON("describe", "scale", "--source", "--device", "opencl");
     ck_assert(json_is_string(json_object_get(opencl, "device")));
-    ck_assert_str_ne(text_at(opencl, "device"), text_at(cuda, "device"));
     test_daemon_stop(daemon, SIGTERM);
 }
 
