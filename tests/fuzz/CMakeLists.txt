@@ -34,3 +34,4 @@ ophost_fuzzer(plugin_files PROGRAM ophost-builder SEEDS ${plugins})
 ophost_fuzzer(import PROGRAM ophost-builder
               SEEDS ${PROJECT_SOURCE_DIR}/tests/foreign/descriptions)
 ophost_fuzzer(npy LINK ophost_npy SEEDS ${PROJECT_SOURCE_DIR}/tests/cli/npy)
+ophost_fuzzer(kernel LINK ophost_compiler SEEDS ${CMAKE_CURRENT_SOURCE_DIR}/kernels)

@@ -90,11 +90,11 @@ static void walk(struct search *search, struct oph_stmt *list, const struct path
 {
     OPH_EACH (stmt, list) {
         struct path path = {stmt, outer};
+        walk(search, stmt->body, &path);
+        walk(search, stmt->otherwise, &path);
         search->path = &path;
         if (stmt->kind == OPH_S_FOR)
             localize_in(search, stmt);
-        walk(search, stmt->body, &path);
-        walk(search, stmt->otherwise, &path);
     }
     search->path = NULL;
 }
