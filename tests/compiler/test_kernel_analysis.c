@@ -48,7 +48,7 @@ static const struct expectation loops[] = {
     {ALL "for p in range(n):\n                y[i, j] += a[i, p] * b[p, j]", "for j: parallel, over threads; vector code", "y_element; vector"},
     {ALL "for p in range(m):\n                y[i, j] += a[i, p] * b[j, p]", "reduces y_element; vector code", NULL},
     {ALL "y[i, j] = a[b[i], j]", "for j: parallel, over threads; vector code", "v_gather"},
-    {"    for j in range(3):\n        y[0, j] = 1", "scalar, since it is too short", NULL},
+    {"    for j in range(3):\n        b[j] = 1", "scalar, since it is too short", NULL},
     /* Checks. */
     {ALL "y[i, j] = a[i, m - 1 - j] + a[i, -1 - j] + a[i, j // 2] + a[i, (j + 1) % m]", "for j", "indices"},
     {ALL "y[i, j] = a[max(i - 1, 0), min(j + 1, m - 1)] + a[i, j + 1 if j + 1 < m else 0]", "for j", "index_"},

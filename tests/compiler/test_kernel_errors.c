@@ -158,6 +158,7 @@ static const struct refusal files[] = {
     {CALLS("def g(t):\n    `t[0] = 1\n    return 1", "1 + g(a)"), "from inside an expression"},
     {CALLS("def g(t):\n    return `t", "g(a)"), "a helper returns scalars"},
     {CALLS("def g(x):\n    return x\ng = abs", "`g(1)"), "bound more than once"},
+    {CALLS("@kernel\ndef g(x):\n    return x", "`g(a)"), "is a kernel"},
     {CALLS("K = 1\nK += 1", "`K"), "is no constant"},
     {CALLS("K = 1\nif True:\n    K = 2", "`K"), "is no constant"},
     {CALLS("K = 1\ndef change():\n    global K\n    K = 2", "`K"), "is no constant"},

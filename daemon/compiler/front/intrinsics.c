@@ -177,7 +177,7 @@ bool oph_calls_intrinsic(const struct oph_lowering *lowering, const struct oph_s
                          const char *names)
 {
     return node->kind == OPH_SYNTAX_CALL && oph_token_is_among(node->token, names) &&
-           !node->token->word->function && !oph_name_find(lowering, node->token->word);
+           (!node->token->word->function || node->token->word->function->mark) && !oph_name_find(lowering, node->token->word);
 }
 
 bool oph_check_arguments(struct oph_lowering *lowering, const struct oph_syntax *call, size_t least,
@@ -201,7 +201,7 @@ struct oph_term oph_lower_call(struct oph_lowering *lowering, const struct oph_s
         return oph_lower_fail(lowering, name->spot,
                               "\"%s\" is a variable here, so it cannot be called; rename it",
                               name->text);
-    if (name->word->function)
+    if (name->word->function && !name->word->function->mark)
         return oph_lower_helper(lowering, call, may_write);
     for (const struct intrinsic *row = intrinsics; row < intrinsics + OPH_COUNT(intrinsics);
          row++) {
@@ -212,5 +212,8 @@ struct oph_term oph_lower_call(struct oph_lowering *lowering, const struct oph_s
         return row->lower(lowering, call, row->op,
                           oph_lower_expression(lowering, call->children[0]));
     }
+    if (name->word->function)
+        return oph_lower_fail(lowering, name->spot,
+                              "\"%s\" is a kernel; move what they share to a helper", name->text);
     return refuse_unknown(lowering, name);
 }

@@ -179,7 +179,7 @@ static void lower_statement(struct oph_lowering *lowering, const struct oph_synt
         break;
     default:
         oph_lower_call(lowering, node, true);
-        if (!node->token->word->function)
+        if (!node->token->word->function || node->token->word->function->mark)
             oph_fail_at(&lowering->failure, node->start, "this value is not used; assign it");
     }
 }

@@ -96,6 +96,9 @@ void oph_stmt_replace(struct oph_stmt *stmt, const struct oph_expr *part,
         *expr = oph_expr_replace(*expr, part, with);
     if (stmt->kind == OPH_S_SET)
         stmt->var = oph_expr_replace(stmt->var->expr, part, with)->var;
+    for (size_t i = 0; i < stmt->loop.n_reductions; i++)
+        stmt->loop.reductions[i].var =
+            oph_expr_replace(stmt->loop.reductions[i].var->expr, part, with)->var;
     if (stmt->kind == OPH_S_STORE && stmt->target->op == OPH_X_VARIABLE) {
         stmt->kind = OPH_S_SET;
         stmt->var = oph_steal(&stmt->target)->var;

@@ -135,7 +135,7 @@ static struct oph_stmt *spread_reduction(struct oph_program *program, struct oph
         oph_block_add(&folds, OPH_STMT(SET, .var = total,
                                        .value = oph_binary(reduction->op, total->expr,
                                                            oph_load(results, &join->var->expr))));
-        oph_stmt_replace(loop, total->expr, (reduction->var = own)->expr);
+        oph_stmt_replace(loop, total->expr, own->expr);
     }
     loop->loop.is_spread = true;
     oph_block_add(&part, loop);
