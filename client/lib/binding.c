@@ -61,7 +61,7 @@ static oph_status read_entries(struct oph_binding *binding, msgpack_object_array
         binding->entries[i] = OPH_NO_ENTRY;
     binding->loaded = oph_variant_first(schema);
     binding->loaded.device = binding->device;
-    /* The next version may refuse any types of this one's, but never its own sample. */
+    /* The next version may refuse any types of this one's, but never its first variant. */
     binding->loaded.n_types = 0;
     for (uint32_t i = 0; i < entries.size; i++) {
         struct oph_variant variant;

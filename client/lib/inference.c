@@ -268,7 +268,9 @@ static oph_status put_sample(oph_op *op, const struct oph_binding *binding,
     oph_call_options room;
     OPH_TRY(oph_arguments_take_options(&arguments, options, &room, err)
                 ?: oph_residence_find_slowly(&arguments, err));
-    oph_op_put_variant(request, op, binding, &(struct oph_variant){.device = arguments.device});
+    struct oph_variant sample = oph_variant_first(binding->schema);
+    sample.device = arguments.device;
+    oph_op_put_variant(request, op, binding, &sample);
     return OPH_OK;
 }
 

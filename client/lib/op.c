@@ -247,7 +247,6 @@ oph_status oph_op_warm_on(oph_op *op, const char *device, oph_error *err)
         uint32_t count = oph_schema_variant_count(binding->schema);
         struct oph_variant variant = oph_variant_first(binding->schema);
         variant.device = device ? named : binding->device;
-        variant.n_types = 0;
         if (device && !(binding->schema->devices & named.device_type))
             return oph_op_blame(op, binding,
                                 oph_refuse(err, "it has no implementation for %s",

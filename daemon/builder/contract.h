@@ -38,6 +38,7 @@
  *     like that of `read`; it is another file than the first only if the cache was deleted.
  *     A variant whose device is not there has `error` in place of `library` and `symbol`. So has
  *     one whose types the op cannot take, and only that one's is OPH_INVALID_ARGUMENT.
+ *     A kernel's first variant is *blank*: it names no types, and has neither. No call takes it.
  *     `readable` has the files and folders that a worker's sandbox must let it read.
  *
  * {job: "source", name, origin, op, variant} with a pack as fd

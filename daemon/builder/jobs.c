@@ -194,8 +194,13 @@ static oph_status put_build(struct oph_writer *reply, struct oph_workshop *works
     for (size_t i = 0; i < manifest->n_ops; i++) {
         const struct oph_manifest_op *op = &manifest->ops[i];
         struct oph_variant variant;
-        if (!oph_streq(op->schema->name, op_name) || !oph_variant_parse(op->schema, name, &variant))
+        if (!oph_streq(op->schema->name, op_name))
             continue;
+        if (!oph_variant_parse(op->schema, name, &variant)) {
+            if (op->kernel) /* its blank variant */
+                oph_put_object(reply, NULL, wanted);
+            continue;
+        }
         struct oph_build build;
         const struct oph_manifest_op *form = oph_manifest_form(op, oph_device_kind(variant.device));
         bool is_absent = form->kind != OPH_DEVICE_CPU && oph_manifest_compiles(manifest, form) &&

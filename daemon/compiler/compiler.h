@@ -54,10 +54,11 @@ OPH_MUST_CHECK oph_status oph_kernels_read(const struct oph_kernel_source *sourc
                                            size_t *out_count, oph_error *err);
 
 /* The host's code is C. It defines this function in the native form, includes only <ophost/...>
- * and the C library's headers, and needs these flags and -lm. */
+ * and the C library's headers, and needs these flags and -lm. The loops are tuned already, so more
+ * than -O1 only takes longer. */
 #define OPH_KERNEL_SYMBOL "oph_kernel_main"
 #define OPH_KERNEL_FLAGS                                                                           \
-    "-O2 -fwrapv -ffp-contract=off -fno-math-errno -fno-trapping-math -fno-tree-vectorize -w"
+    "-O1 -fwrapv -ffp-contract=off -fno-math-errno -fno-trapping-math -w"
 
 struct oph_generated {
     /* It opens with a comment that says what became of each loop. */

@@ -94,11 +94,12 @@ bool oph_variant_is_typed(const msgpack_object *op)
 }
 
 /* Only by their form. The builder says whether the op can take them. */
-static bool types_fit(const char *types, const char *model)
+static bool types_fit(const char *types, const msgpack_object *op)
 {
+    const char *model = oph_get_str(oph_get(op, "schema"), "sample");
     struct oph_input_type asked[OPH_MAX_TENSORS], sample[OPH_MAX_TENSORS];
     int count = *types && *model ? oph_input_types_parse(types + 1, asked) : -1;
-    if (count < 0 || count != oph_input_types_parse(model + 1, sample))
+    if (count < 0 || count != oph_input_types_parse(model, sample))
         return false;
     for (int i = 0; i < count; i++)
         if (asked[i].rank != OPH_NO_RANK && !asked[i].dtype != !sample[i].dtype)
@@ -122,7 +123,7 @@ char *oph_variant_nearest(const msgpack_object *op, const char *asked, int absen
     const char *modes = after_combination(asked), *shape = oph_variant_shape(asked);
     bool has_shape =
         has_combination &&
-        (oph_variant_is_typed(op) ? types_fit(shape, oph_variant_shape(first))
+        (oph_variant_is_typed(op) ? types_fit(shape, op)
                                   : fits(op, shape, oph_variant_shape(first), is_extent));
     oph_device device = nearest_device(op, asked, absent);
     bool is_cpu = oph_device_is_cpu(device);

@@ -215,7 +215,7 @@ static bool files_are_there(const struct oph_version *version, const struct oph_
         if (access(path, R_OK) != 0)
             return false;
     }
-    return build->library[0] != '/' || access(build->library, R_OK) == 0;
+    return !build->library || build->library[0] != '/' || access(build->library, R_OK) == 0;
 }
 
 enum oph_progress oph_version_build(struct oph_version *version, struct oph_build *build,

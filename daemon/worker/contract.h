@@ -6,6 +6,7 @@
  *
  * {entry, op, variant, library, symbol, folder, data: [name], readable}
  *     Loads one variant of one op as the entry with that number. `op` is the builder's description.
+ *     With no `library` there is nothing to load, and the entry takes no call.
  *  -> {}, {error}, or {outdated: true} when the sandbox that it entered lacks one of those paths
  *
  * Unasked, it sends {private_bytes} whenever that has changed by a few MiB.

@@ -158,6 +158,8 @@ static void free_entry(struct oph_entry **entry)
 oph_status oph_entry_load(const msgpack_object *request, oph_error *err)
 {
     const msgpack_object *op = oph_get(request, "op");
+    if (!oph_get_str(request, "library"))
+        return OPH_OK;
     OPH_AUTO(free_entry) struct oph_entry *entry = calloc(1, sizeof *entry);
     if (!entry)
         return oph_error_no_memory(err);

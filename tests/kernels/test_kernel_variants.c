@@ -40,15 +40,15 @@ static oph_status call_on(oph_op *op, oph_dtype dtype, int32_t ndim, const int64
 
 #define WORKS(...) REQUIRE(call_on(__VA_ARGS__) == OPH_OK, "%s", failure.message)
 
-TEST(a_load_builds_one_variant_though_there_are_devices)
+TEST(a_load_builds_nothing_and_one_build_serves_all_sizes)
 {
     test_use_gpus(1);
     test_write("mine.py", TIMES("scale", 2));
     oph_op *op = test_bind(test_connect_private("mine.py"), "scale");
-    ck_assert_uint_eq(count_libraries(), 1);
+    ck_assert_uint_eq(count_libraries(), 0);
     WORKS(op, OPH_INT64, SHAPE(2, 3));
     WORKS(op, OPH_INT64, SHAPE(4, 1));
-    ck_assert_uint_eq(count_libraries(), 2);
+    ck_assert_uint_eq(count_libraries(), 1);
 }
 
 TEST(types_that_a_kernel_refuses_are_the_caller_s_fault_and_fail_no_reload)
@@ -98,7 +98,7 @@ TEST(a_build_is_used_again_only_for_the_same_generated_code)
     const char *names[] = {"one.py", "one.py", "other.py"};
     for (size_t i = 0; i < COUNT(names); i++) {
         test_write(names[i], GATHER);
-        EXITS(0, "describe", "scale", "--plugins", names[i]);
+        WORKS(test_bind(test_connect_private(names[i]), "scale"), OPH_INT64, SHAPE(3));
         ck_assert_uint_eq(count_libraries(), i < 2 ? 1 : 2);
     }
 }

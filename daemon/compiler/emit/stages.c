@@ -169,6 +169,22 @@ static void emit_heading(const struct stage *stage, const char *start, const cha
     oph_code_open(code, "%s", "");
 }
 
+/* Where a thread has enough whole rows ahead of it. */
+static void emit_woven_rows(const struct stage *stage)
+{
+    struct oph_code *code = stage->emitter->code;
+    const struct oph_stmt *rows = stage->stmt->body;
+    while (rows->body != stage->last)
+        rows = rows->body;
+    if (!rows->loop.woven)
+        return;
+    oph_code_open(code, "if (OPH_TAKES_ROWS(%d, %s - %s))", OPH_STRANDS,
+                  oph_scalar_operand(stage->emitter, rows->end), oph_var_name(stage->emitter, rows->var));
+    oph_emit_block(stage->emitter, rows->loop.woven);
+    oph_code_line(code, "continue;");
+    oph_code_close(code, "}");
+}
+
 static void emit_thread_function(const struct stage *stage)
 {
     struct oph_emitter *emitter = stage->emitter;
@@ -180,6 +196,7 @@ static void emit_thread_function(const struct stage *stage)
     } else {
         oph_code_open(code, "OPH_EACH_ROW(%s)", trips_text(stage, stage->last));
         emit_outer_variables(stage, stage->stmt->body, &(const char *){"row"});
+        emit_woven_rows(stage);
         oph_emit_loop(emitter, stage->last, "first", "count");
         oph_code_close(code, "}");
     }

@@ -1,7 +1,9 @@
 /* Writes statements, alike for the host, its threads and a device. */
 #include "emitter.h"
+#include "passes/passes.h"
 
 #define MAX_QUOTED_BYTES 160
+#define MAX_UNROLLED_COST 256
 
 /* The place, with the line's text, since the caller may not have the file at hand. */
 static void list_fault(struct oph_emitter *emitter, struct oph_fault *fault, bool is_index)
@@ -60,10 +62,43 @@ const char *oph_loop_value(struct oph_emitter *emitter, const struct oph_stmt *l
                : oph_pool_format("%s + %s", oph_scalar_operand(emitter, loop->begin), iteration);
 }
 
+/* What it comes to when it is written out. */
+static double unrolled_cost(const struct oph_stmt *stmt)
+{
+    double cost = 1;
+    OPH_EACH_EXPR (expr, stmt)
+        cost += oph_expr_cost(*expr);
+    for (int side = 0; side < 2; side++)
+        OPH_EACH (inner, side ? stmt->otherwise : stmt->body)
+            cost += unrolled_cost(inner);
+    const struct oph_expr *trips = stmt->kind == OPH_S_FOR ? oph_loop_trips(stmt) : oph_index(1);
+    return cost * (oph_is_constant(trips) && trips->integer <= OPH_MAX_UNROLLED
+                       ? (double)trips->integer
+                       : MAX_UNROLLED_COST);
+}
+
+static void emit_woven_loop(struct oph_emitter *emitter, const struct oph_stmt *loop,
+                            const char *first, const char *count)
+{
+    const char *name = oph_var_name(emitter, loop->var);
+    oph_code_open(emitter->code, "for (i64 %s = %s, remaining = %s; remaining > 0;)", name,
+                  first ? oph_loop_value(emitter, loop, first) : oph_scalar(emitter, loop->begin),
+                  count ?: oph_scalar(emitter, oph_loop_trips(loop)));
+    for (int n_strands = OPH_STRANDS; n_strands; n_strands /= OPH_STRANDS) {
+        oph_code_open(emitter->code, "for (; remaining >= %d; remaining -= %d, %s += %d)",
+                      n_strands, n_strands, name, n_strands);
+        oph_emit_block(emitter, n_strands > 1 ? loop->loop.woven : loop->body);
+        oph_code_close(emitter->code, "}");
+    }
+    oph_code_close(emitter->code, "}");
+}
+
 static void emit_scalar_loop(struct oph_emitter *emitter, const struct oph_stmt *loop,
                              const char *first, const char *count)
 {
     const char *name = oph_var_name(emitter, loop->var);
+    if (!first && unrolled_cost(loop) < MAX_UNROLLED_COST)
+        oph_code_line(emitter->code, "OPH_UNROLL");
     if (!first && oph_is_integer(loop->step, 1)) {
         oph_code_open(emitter->code, "for (i64 %s = %s; %s < %s; %s++)", name,
                       oph_scalar(emitter, loop->begin), name,
@@ -85,7 +120,9 @@ void oph_emit_loop(struct oph_emitter *emitter, const struct oph_stmt *loop, con
 {
     const struct oph_stmt *outer = emitter->loop;
     emitter->loop = loop;
-    (loop->loop.is_vector ? oph_emit_vector_loop : emit_scalar_loop)(emitter, loop, first, count);
+    (loop->loop.is_vector ? oph_emit_vector_loop
+     : loop->loop.woven   ? emit_woven_loop
+                          : emit_scalar_loop)(emitter, loop, first, count);
     emitter->loop = outer;
 }
 
@@ -136,6 +173,10 @@ static void emit_statement(struct oph_emitter *emitter, const struct oph_stmt *s
     case OPH_S_CHECK:
         oph_emit_fault(emitter, oph_scalar(emitter, oph_unary(OPH_X_NOT, stmt->value)), stmt->fault,
                        NULL, NULL);
+        break;
+    case OPH_S_PREFETCH:
+        oph_code_line(code, "v_prefetch(%s + %s);", oph_array_name(emitter, stmt->value->array),
+                      oph_bracketed(oph_offset(emitter, stmt->value, oph_scalar)));
         break;
     case OPH_S_IF:
         emit_if(emitter, stmt);

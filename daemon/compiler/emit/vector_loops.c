@@ -87,7 +87,7 @@ static void emit_if(struct oph_emitter *emitter, const struct oph_stmt *stmt)
 
 bool oph_emit_vector_statement(struct oph_emitter *emitter, const struct oph_stmt *stmt)
 {
-    if (stmt->kind == OPH_S_FOR ||
+    if (stmt->kind == OPH_S_FOR || stmt->kind == OPH_S_PREFETCH ||
         (stmt->var ? stmt->var->spread != OPH_VARYING
                    : stmt->kind != OPH_S_STORE && oph_spread_of(stmt->value) == OPH_UNIFORM))
         return false;
@@ -112,7 +112,7 @@ static int ways_of(const struct oph_stmt *loop)
 {
     double cost = 0;
     OPH_EACH (stmt, loop->body) {
-        cost += stmt->body ? LIGHT_COST : 0;
+        cost += stmt->body || loop->loop.has_one_way ? LIGHT_COST : 0;
         OPH_EACH_EXPR (expr, stmt)
             cost += oph_expr_cost(*expr);
     }

@@ -146,7 +146,10 @@ static struct oph_stmt *copy(const struct oph_stmt *stmt)
     } else if (var) {
         twin->var = oph_expr_rewrite(var->expr)->var;
     }
-    twin->loop = (struct oph_loop){0};
+    twin->loop.n_guards = twin->loop.n_reductions = 0;
+    for (size_t i = 0; i < stmt->loop.n_reductions; i++)
+        *OPH_APPEND(twin->loop.reductions, twin->loop.n_reductions) = (struct oph_reduction){
+            oph_expr_rewrite(stmt->loop.reductions[i].var->expr)->var, stmt->loop.reductions[i].op};
     OPH_BLOCK(body);
     OPH_BLOCK(otherwise);
     OPH_EACH (inner, stmt->body)

@@ -12,6 +12,7 @@ enum oph_stmt_kind {
     OPH_S_CHECK,    /* faults unless value */
     OPH_S_ALLOCATE, /* the array's life begins */
     OPH_S_CLEAR,    /* the array is filled with zeros */
+    OPH_S_PREFETCH, /* what lies some way past the element in value will be wanted */
     OPH_S_IF,       /* if value: body, else otherwise */
     OPH_S_FOR,      /* for var in range(begin, end, step), which are stable: body */
     OPH_S_STAGE     /* body is a function for threads, or a device's kernel */
@@ -30,6 +31,9 @@ struct oph_reduction {
     enum oph_operator op;
 };
 
+#define OPH_STRANDS 4
+#define OPH_MAX_UNROLLED 8 /* iterations of a loop that is written out */
+
 /* What the passes know of a loop. */
 struct oph_loop {
     const char *dependence; /* why its iterations must run in order, or NULL */
@@ -37,6 +41,8 @@ struct oph_loop {
     size_t n_reductions;
     bool has_accumulators; /* they have been looked for */
     bool is_spread, is_vector;
+    bool has_one_way;        /* its reductions have one vector each */
+    struct oph_stmt *woven; /* a body that does OPH_STRANDS iterations, or NULL */
     const char *not_vector; /* why not, for a loop with none inside */
     const struct oph_expr **guards;
     size_t n_guards;

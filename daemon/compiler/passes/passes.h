@@ -24,6 +24,10 @@ void oph_pass_spread(struct oph_program *program);
 void oph_pass_offload(struct oph_program *program);
 /* Finds the serial loops that can stop early. */
 void oph_pass_exits(struct oph_program *program);
+/* Has a row's later loops fetch the rows that follow. */
+void oph_pass_prefetch(struct oph_program *program);
+/* Gives light loops a second body, for several iterations at once. No later pass sees that. */
+void oph_pass_weave(struct oph_program *program);
 /* Says in the notes what became of each loop and check. */
 void oph_pass_explain(struct oph_program *program);
 

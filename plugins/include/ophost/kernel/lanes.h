@@ -182,6 +182,9 @@ OPH_INLINE oph_halves oph_vec_pack_half(oph_vec x)
             oph_store_lanes(store_to, on, sizeof store_x / LANES, v_as(oph_vec_mask, store_x));    \
     })
 
+/* The address may lie past the tensor, which a prefetch allows. */
+#define v_prefetch(at) __builtin_prefetch((const char *)(at) + 4096)
+
 #define V_READ_LANES(V, on, element)                                                               \
     V lanes_read = {0};                                                                            \
     V_EACH_LANE if ((on) >> lane & 1) lanes_read[lane] = (element);                                \

@@ -31,6 +31,11 @@
 #define OPH_NAN __builtin_nanf("")
 #endif
 
+#if defined(__OPENCL_VERSION__) || defined(__CUDACC__)
+#define OPH_UNROLL _Pragma("unroll")
+#else
+#define OPH_UNROLL _Pragma("GCC unroll 8")
+#endif
 #define OPH_RARELY(condition) __builtin_expect(!!(condition), 0)
 #define OPH_USUALLY(condition) __builtin_expect(!!(condition), 1)
 #define OPH_NO_LIMIT 0x7fffffffffffffffL

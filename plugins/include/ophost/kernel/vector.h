@@ -23,6 +23,7 @@
 /* <immintrin.h> takes longer to read than a kernel does to compile, so this file uses what lies
  * beneath it. Whoever uses OPH_X86 includes it. */
 #define OPH_CURRENT_ROUNDING 4
+#define OPH_NOT_LESS 5
 
 #define OPH_INLINE static inline __attribute__((always_inline))
 

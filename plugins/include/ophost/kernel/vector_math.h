@@ -59,11 +59,19 @@ OPH_INLINE oph_vec oph_vec_exp_nonpositive(oph_vec x)
 /* e^x for any x, with a relative error under 2e-6. */
 OPH_INLINE oph_vec oph_vec_exp(oph_vec x)
 {
-    x = oph_vec_select(x > 89, oph_vec_splat(89), oph_vec_max(oph_vec_splat(-88), x));
+    x = oph_vec_min(oph_vec_splat(89), oph_vec_max(oph_vec_splat(-88), x));
     oph_vec rounded, reduced = oph_vec_exp_reduced(x, &rounded);
+#if defined(OPH_X86) && OPH_LANES == 16
+    /* The lanes that are left out give zero, and not a subnormal, which some CPUs are slow at. */
+    uint16_t is_normal = __builtin_ia32_cmpps512_mask(x, oph_vec_splat(-87.33655F), OPH_NOT_LESS,
+                                                      0xffff, OPH_CURRENT_ROUNDING);
+    return __builtin_ia32_scalefps512_mask(reduced, rounded - OPH_ROUNDER, (oph_vec){0}, is_normal,
+                                           OPH_CURRENT_ROUNDING);
+#else
     /* n reaches 128, and 2^128 is no float, so one factor of two is applied apart. */
     oph_vec apart = oph_vec_select(x > 0, oph_vec_splat(1), oph_vec_splat(0));
     return reduced * (1 + apart) * oph_vec_power_of_two(rounded - apart);
+#endif
 }
 
 /* The standard normal distribution's mass above |x|, with an absolute error under 6e-7. */
