@@ -53,7 +53,8 @@ static void put_op(struct oph_writer *reply, const struct oph_manifest *manifest
     oph_put_str(reply, "name", op->schema->name);
     oph_put_schema(reply, "schema", op->schema);
     oph_put_bool(reply, "reentrant", op->reentrant);
-    /* Reading a kernel has shown its errors, and a guess at its types would often be built in vain. */
+    /* Reading a kernel has shown its errors, and a guess at its types would often be built in vain.
+     */
     oph_put_str(reply, "first_variant", op->kernel ? "" : first_name);
     put_form(reply, manifest, op);
     put_devices(reply, manifest, op);

@@ -55,10 +55,10 @@ OPH_MUST_CHECK oph_status oph_kernels_read(const struct oph_kernel_source *sourc
 
 /* The host's code is C. It defines this function in the native form, includes only <ophost/...>
  * and the C library's headers, and needs these flags and -lm. The loops are tuned already, so more
- * than -O1 only takes longer. */
+ * than -O1 only takes longer. Tuned for AMD's CPUs, gcc keeps hot counters in vector registers. */
 #define OPH_KERNEL_SYMBOL "oph_kernel_main"
 #define OPH_KERNEL_FLAGS                                                                           \
-    "-O1 -fwrapv -ffp-contract=off -fno-math-errno -fno-trapping-math -w"
+    "-O1 -mtune=generic -fwrapv -ffp-contract=off -fno-math-errno -fno-trapping-math -w"
 
 struct oph_generated {
     /* It opens with a comment that says what became of each loop. */

@@ -8,13 +8,18 @@
 
 /* Several each, so that a helper which wakes late still takes a fair share. */
 #define RANGES_PER_THREAD 8
+#define MAX_SHARES 64
 #define JOIN_SPIN_NS (50 * OPH_US)
 
 struct loop {
     oph_range_function body;
     void *arg;
     uint64_t count, step;
-    _Atomic uint64_t next;
+    /* Each thread starts on a share of its own, which its cache may still hold from the last call,
+     * and then helps with the others. */
+    int n_shares;
+    uint64_t share_size;
+    _Atomic uint64_t taken[MAX_SHARES];
 };
 
 static struct {
@@ -37,17 +42,22 @@ int oph_pool_size(void)
     return pool.size;
 }
 
-static void take_ranges(struct loop *loop)
+static void take_ranges(struct loop *loop, int own_share)
 {
-    for (;;) {
-        uint64_t begin = atomic_fetch_add_explicit(&loop->next, loop->step, memory_order_relaxed);
-        if (begin >= loop->count)
-            return;
-        loop->body(loop->arg, (int64_t)begin, (int64_t)OPH_MIN(begin + loop->step, loop->count));
+    for (int i = 0; i < loop->n_shares;) {
+        int share = (own_share + i) % loop->n_shares;
+        uint64_t offset =
+            atomic_fetch_add_explicit(&loop->taken[share], loop->step, memory_order_relaxed);
+        uint64_t begin = (uint64_t)share * loop->share_size + offset;
+        if (offset >= loop->share_size || begin >= loop->count)
+            i++;
+        else
+            loop->body(loop->arg, (int64_t)begin,
+                       (int64_t)OPH_MIN(begin + loop->step, loop->count));
     }
 }
 
-static void *help(__attribute__((unused)) void *arg)
+static void *help(void *number)
 {
     pthread_mutex_lock(&pool.lock);
     for (;;) {
@@ -59,7 +69,7 @@ static void *help(__attribute__((unused)) void *arg)
         pthread_mutex_unlock(&pool.lock);
 
         oph_cpu_reset_float_mode();
-        take_ranges(loop);
+        take_ranges(loop, (int)(intptr_t)number);
         oph_cpu_flush_stores();
 
         pthread_mutex_lock(&pool.lock);
@@ -76,7 +86,7 @@ static bool open_loop(struct loop *loop, int n_helpers)
     bool ours = !pool.busy;
     if (ours) {
         for (pthread_t thread; pool.n_started < n_helpers; pool.n_started++)
-            if (pthread_create(&thread, NULL, help, NULL) != 0)
+            if (pthread_create(&thread, NULL, help, (void *)(intptr_t)(pool.n_started + 1)) != 0)
                 break;
         pool.busy = true;
         pool.loop = loop;
@@ -104,17 +114,29 @@ static void close_loop(void)
     pthread_mutex_unlock(&pool.lock);
 }
 
+static bool share_out(int64_t count, int64_t step, int n_helpers, oph_range_function body,
+                      void *arg)
+{
+    int n_shares = OPH_MIN(n_helpers + 1, MAX_SHARES);
+    struct loop loop = {body,
+                        arg,
+                        (uint64_t)count,
+                        (uint64_t)step,
+                        n_shares,
+                        .share_size = (uint64_t)(((count - 1) / step / n_shares + 1) * step)};
+    if (!open_loop(&loop, n_helpers))
+        return false;
+    take_ranges(&loop, 0);
+    close_loop();
+    return true;
+}
+
 void oph_pool_run(int64_t count, int64_t grain, oph_range_function body, void *arg)
 {
     if (count <= 0)
         return;
     int64_t step = OPH_MAX(grain, (count - 1) / ((int64_t)pool.size * RANGES_PER_THREAD) + 1);
     int n_helpers = (int)OPH_MIN(count / step, pool.size) - 1;
-    struct loop loop = {body, arg, (uint64_t)count, (uint64_t)step, 0};
-    if (n_helpers <= 0 || !open_loop(&loop, n_helpers)) {
+    if (n_helpers <= 0 || !share_out(count, step, n_helpers, body, arg))
         body(arg, 0, count);
-        return;
-    }
-    take_ranges(&loop);
-    close_loop();
 }

@@ -13,6 +13,7 @@ foreach(name portable sixteen_lanes avx2 avx512)
   if(TARGET ophost_path_${name})
     add_library(probe_${name} OBJECT math_probe.c)
     target_include_directories(probe_${name} PRIVATE ${bundled})
+    target_link_libraries(probe_${name} PRIVATE ophost_op_header)
     target_compile_definitions(probe_${name} PRIVATE PROBE=probe_${name})
     target_compile_options(probe_${name} PRIVATE
       $<TARGET_PROPERTY:ophost_path_${name},COMPILE_OPTIONS>)

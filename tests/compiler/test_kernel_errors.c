@@ -18,11 +18,13 @@ static void require_refusal(const char *marked, const char *cause)
     int before = (int)(mark - start);
     struct oph_kernel *kernel;
     oph_error err;
-    REQUIRE_ERROR(read_kernels(test_format("%.*s%s", (int)(mark - marked), marked, mark + 1), &kernel, &err),
-                  OPH_BUILD_ERROR, cause);
+    REQUIRE_ERROR(
+        read_kernels(test_format("%.*s%s", (int)(mark - marked), marked, mark + 1), &kernel, &err),
+        OPH_BUILD_ERROR, cause);
     REQUIRE_CONTAINS(err.message, test_format("ops/k.py:%d:%d: ", line, before + 1));
     ck_assert_str_eq(strchr(err.message, '\n'),
-                     test_format("\n%.*s%.*s\n%*s^", before, start, (int)strcspn(mark + 1, "\n"), mark + 1, before, ""));
+                     test_format("\n%.*s%.*s\n%*s^", before, start, (int)strcspn(mark + 1, "\n"),
+                                 mark + 1, before, ""));
 }
 
 #define LOOP "    for i in range(n):\n        "
@@ -41,7 +43,8 @@ static const struct refusal statements[] = {
     {LOOP "pass\n    x = `i", "copy it to a name"},
     {"    if k:\n        t = 1\n    x = `t", "may have no value here"},
     {"    if k:\n        t = 1\n" LOOP "t = 2\n    x = `t", "may have no value here"},
-    {"    x = `sqr(2.0)", "neither an intrinsic nor a function of this file; did you mean \"sqrt\"?"},
+    {"    x = `sqr(2.0)",
+     "neither an intrinsic nor a function of this file; did you mean \"sqrt\"?"},
     {"    x = `np.exp(2.0)", "by their bare names, as in exp(x)"},
     {"    x = `int(2.0)", "cast with int32() or int64()"},
     {"    `print(n)", "plain Python"},
@@ -75,7 +78,8 @@ static const struct refusal statements[] = {
     {"    with block_realize(y) `as z:\n        pass", "nothing to name"},
     {LOOP "`return y", "cannot be in a loop"},
     {"    if k:\n        return `n", "a scalar"},
-    {"    t = allocate((3,), \"int8\")\n    if k:\n        return `t", "make it with output_tensor"},
+    {"    t = allocate((3,), \"int8\")\n    if k:\n        return `t",
+     "make it with output_tensor"},
     {"    `z = output_tensor((3,), \"int8\")", "is not returned"},
     {LOOP "z = `output_tensor((3,), \"int8\")", "outside any loop"},
     {LOOP "t = allocate((`i,), \"int8\")", "only constants, extents, attributes"},
@@ -141,9 +145,13 @@ static const struct refusal files[] = {
     {"@kernel\ndef f(a, k=1, *, `b):\n    return a\n", "each attribute has a default"},
     {"@kernel\ndef f(`*a):\n    return a\n", "a name of its own"},
     {"@kernel\ndef f(a, `a):\n    return a\n", "comes twice"},
-    {"@kernel\ndef f(a, s=0.5):\n    y = output_tensor((`int64(len(a) * s),), a.dtype)\n    return y\n", "can use only + - *"},
-    {"@kernel\ndef f(a):\n    y = output_tensor((`len(a.shape),), a.dtype)\n    return y\n", "count from the end"},
-    {"@kernel\ndef f(a):\n    y = output_tensor((`int64(a[0]),), a.dtype)\n    return y\n", "only constants"},
+    {"@kernel\ndef f(a, s=0.5):\n    y = output_tensor((`int64(len(a) * s),), a.dtype)\n    return "
+     "y\n",
+     "can use only + - *"},
+    {"@kernel\ndef f(a):\n    y = output_tensor((`len(a.shape),), a.dtype)\n    return y\n",
+     "count from the end"},
+    {"@kernel\ndef f(a):\n    y = output_tensor((`int64(a[0]),), a.dtype)\n    return y\n",
+     "only constants"},
     {"`@cache\n@kernel\ndef f(a):\n    return a\n", "could change what"},
     {"@kernel(`target=1)\ndef f(a):\n    return a\n", "only reg_info="},
     {"@kernel\n`class F:\n    pass\n", "followed by \"def\""},
@@ -177,11 +185,14 @@ TEST(the_caret_stands_under_its_place_after_tabs_and_wide_characters)
 {
     struct oph_kernel *kernel;
     oph_error err;
-    REQUIRE_ERROR(read_kernels("@kernel\ndef f(a):\n\tassert 1, \"\xc3\xa9\"; x = z\n\treturn a\n", &kernel, &err),
+    REQUIRE_ERROR(read_kernels("@kernel\ndef f(a):\n\tassert 1, \"\xc3\xa9\"; x = z\n\treturn a\n",
+                               &kernel, &err),
                   OPH_BUILD_ERROR, "k.py:3:21: ");
     REQUIRE_CONTAINS(err.message, "\n\t                   ^");
-    REQUIRE_ERROR(read_kernels(kernel_with("    x =\xc2\xa0" "1"), &kernel, &err), OPH_BUILD_ERROR,
-                  "5:8: this is a no-break space");
+    REQUIRE_ERROR(read_kernels(kernel_with("    x =\xc2\xa0"
+                                           "1"),
+                               &kernel, &err),
+                  OPH_BUILD_ERROR, "5:8: this is a no-break space");
     REQUIRE_ERROR(read_kernels(kernel_with("    if k:\n\tx = 1\n        x = 2"), &kernel, &err),
                   OPH_BUILD_ERROR, "tabs and spaces");
 }
@@ -198,7 +209,8 @@ TEST(inputs_that_do_not_suit_are_the_callers_fault)
     for (size_t i = 0; i < COUNT(cases); i++) {
         struct oph_kernel_input inputs[] = {{OPH_FLOAT32, 2}, cases[i].b};
         oph_error err;
-        REQUIRE_ERROR(oph_kernel_generate(kernel, inputs, OPH_DEVICE_CPU, false, &(struct oph_generated){0}, &err),
+        REQUIRE_ERROR(oph_kernel_generate(kernel, inputs, OPH_DEVICE_CPU, false,
+                                          &(struct oph_generated){0}, &err),
                       OPH_INVALID_ARGUMENT, cases[i].cause);
     }
 }
@@ -236,7 +248,8 @@ TEST(what_is_past_a_limit_is_refused_and_what_is_within_compiles)
          "brackets are nested over 100"},
         {nested_ifs(98), nested_ifs(101), "nested over 100"},
         {kernel_with(test_format("    if k: pass\n%s", repeated("    elif n: y[0, 0] = 1\n", 95))),
-         kernel_with(test_format("    if k: pass\n%s", repeated("    elif n: pass\n", 5000))), "each elif counts"},
+         kernel_with(test_format("    if k: pass\n%s", repeated("    elif n: pass\n", 5000))),
+         "each elif counts"},
         {sum_of(990), sum_of(50000), "operators are nested over 1000"},
         {kernel_with(test_format("    y[0, 0] = %sn", repeated("-", 150))),
          kernel_with(test_format("    y[0, 0] = %sn", repeated("-", 50000))), "nested over 200"},

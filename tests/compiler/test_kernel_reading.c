@@ -6,8 +6,12 @@ static char *schema_text(const struct oph_kernel *kernel)
     char *text = "";
     for (size_t i = 0; i < kernel->n_inputs + kernel->n_outputs; i++) {
         const struct oph_schema_tensor *tensor = &kernel->tensors[i];
-        text = test_format("%s%s%s: %s%s", text, i == kernel->n_inputs ? " -> " : i ? ", " : "",
-                           tensor->name, tensor->inplace ?: tensor->type, tensor->mutable ? "!" : "");
+        text =
+            test_format("%s%s%s: %s%s", text,
+                        i == kernel->n_inputs ? " -> "
+                        : i                   ? ", "
+                                              : "",
+                        tensor->name, tensor->inplace ?: tensor->type, tensor->mutable ? "!" : "");
     }
     for (size_t i = 0; i < kernel->n_attrs; i++)
         text = test_format("%s; %s: %s", text, kernel->attrs[i].name, kernel->attrs[i].declaration);
@@ -26,9 +30,11 @@ static const struct {
      "a: any[a_0, *], b: any[*, b_m1] -> y: dtype(b)[a_0, b_m1]"},
     {MAKES("a, k=2, wide=True", "    n, m = a.shape\n    half = (n + 1) // k\n",
            "(half * 2, min(m, 4) + wide, ceil_div(n, k), -k % 3), dtype='uint8'"),
-     "a: any[a_0, a_1] -> y: uint8[((a_0 + 1) // k) * 2, min(a_1, 4) + wide, ceil_div(a_0, k), (0 - k) % 3]; "
+     "a: any[a_0, a_1] -> y: uint8[((a_0 + 1) // k) * 2, min(a_1, 4) + wide, ceil_div(a_0, k), (0 "
+     "- k) % 3]; "
      "k: int = 2; wide: bool = true"},
-    {"N = 3\nSHAPE = (N, N * 2)\nEPS = 1 / 4\n" MAKES("a, *, eps=EPS, gain: float = 1", "", "SHAPE, 'int8'"),
+    {"N = 3\nSHAPE = (N, N * 2)\nEPS = 1 / 4\n" MAKES("a, *, eps=EPS, gain: float = 1", "",
+                                                      "SHAPE, 'int8'"),
      "a: any[*] -> y: int8[3, 6]; eps: float = 0.25; gain: float = 1"},
     {"@kernel\ndef f(a, b, c):\n    a[0] = 1\n    b[()] = 2\n    return c, a\n",
      "a: any[?]!, b: any[]!, c: any[*]! -> c_out: c, a_out: a"},
@@ -36,7 +42,8 @@ static const struct {
      "        y[g] = b[g]\n    b[0, 0, 0] = 1\n    return y\n",
      "a: any[a_0, a_1, a_2], b: any[?, ?, ?]! -> y: dtype(b)[a_0, a_1, a_2]"},
     {MAKES("x, X, double, x_0=1", "", "(len(x), len(X)), double.dtype"),
-     "x: any[x_0_, *], X_: any[X__0, *], double_: any[*] -> y: dtype(double_)[x_0_, X__0]; x_0: int = 1"},
+     "x: any[x_0_, *], X_: any[X__0, *], double_: any[*] -> y: dtype(double_)[x_0_, X__0]; x_0: "
+     "int = 1"},
 };
 
 TEST_EACH(the_schema_comes_from_the_source, COUNT(schemas))
@@ -46,10 +53,12 @@ TEST_EACH(the_schema_comes_from_the_source, COUNT(schemas))
 
 TEST(the_sample_has_integers_where_the_kernel_needs_them)
 {
-    const struct oph_kernel *kernel =
-        first_kernel("@kernel\ndef f(table, ids, flags, g):\n    at = 0\n    for i in range(len(ids)):\n"
-                     "        table[at, g.shape[2] - 1] = flags[i] & 1\n        at = ids[i] + 1\n    return table\n");
-    const struct oph_kernel_input expected[] = {{OPH_FLOAT32, 2}, {OPH_INT64, 1}, {OPH_INT64, 1}, {OPH_FLOAT32, 3}};
+    const struct oph_kernel *kernel = first_kernel(
+        "@kernel\ndef f(table, ids, flags, g):\n    at = 0\n    for i in range(len(ids)):\n"
+        "        table[at, g.shape[2] - 1] = flags[i] & 1\n        at = ids[i] + 1\n    return "
+        "table\n");
+    const struct oph_kernel_input expected[] = {
+        {OPH_FLOAT32, 2}, {OPH_INT64, 1}, {OPH_INT64, 1}, {OPH_FLOAT32, 3}};
     ck_assert_mem_eq(kernel->sample, expected, sizeof expected);
 }
 
@@ -63,12 +72,15 @@ static const char *const registered[] = {
 
 TEST_EACH(reg_info_limits_the_dtypes, COUNT(registered))
 {
-    const struct oph_kernel *kernel = first_kernel(test_format("%sdef f(a):\n    return a\n", registered[_i]));
+    const struct oph_kernel *kernel =
+        first_kernel(test_format("%sdef f(a):\n    return a\n", registered[_i]));
     ck_assert(oph_dtype_equal(kernel->sample->dtype, OPH_FLOAT16));
     struct oph_generated code;
     oph_error err;
-    REQUIRE_OK(oph_kernel_generate(kernel, &(struct oph_kernel_input){OPH_INT8, 1}, OPH_DEVICE_CPU, false, &code, &err));
-    REQUIRE_ERROR(oph_kernel_generate(kernel, &(struct oph_kernel_input){OPH_FLOAT32, 1}, OPH_DEVICE_CPU, false, &code, &err),
+    REQUIRE_OK(oph_kernel_generate(kernel, &(struct oph_kernel_input){OPH_INT8, 1}, OPH_DEVICE_CPU,
+                                   false, &code, &err));
+    REQUIRE_ERROR(oph_kernel_generate(kernel, &(struct oph_kernel_input){OPH_FLOAT32, 1},
+                                      OPH_DEVICE_CPU, false, &code, &err),
                   OPH_INVALID_ARGUMENT, "allows only the dtypes (float16) or (int8)");
 }
 
@@ -89,7 +101,8 @@ static const char clean[] = "import numpy as np  # caf\xc3\xa9\n"
 static char *replaced(const char *text, const char *from, const char *to)
 {
     const char *at = strstr(text, from);
-    return at ? test_format("%.*s%s%s", (int)(at - text), text, to, replaced(at + strlen(from), from, to))
+    return at ? test_format("%.*s%s%s", (int)(at - text), text, to,
+                            replaced(at + strlen(from), from, to))
               : test_format("%s", text);
 }
 
@@ -122,21 +135,25 @@ TEST(utf16_is_reported_and_not_passed_over)
     struct oph_kernel *kernel;
     oph_error err;
     ck_assert(oph_kernel_source_is_marked(&source));
-    REQUIRE_ERROR(oph_kernels_read(&source, 1, &kernel, &(size_t){0}, &err), OPH_BUILD_ERROR, "save it as UTF-8");
+    REQUIRE_ERROR(oph_kernels_read(&source, 1, &kernel, &(size_t){0}, &err), OPH_BUILD_ERROR,
+                  "save it as UTF-8");
 }
 
 TEST(other_python_is_skipped)
 {
-    static const char other[] = "from x import (y,\n    z)\n"
-                                "class Net(Cell):\n    K = 2\n    @property\n    def f(self):\n"
-                                "        while True: yield {1: f'{x!r:>{3}}', \"\\\"\": b'''\n@kernel\n'''}\n"
-                                "@pytest.mark.parametrize('K', [1j, ...])\n"
-                                "async def test(K=4):\n    K = [x async for x in \xcf\x83]\n"
-                                "K = 3\nif __name__ == '__main__':\n    run(K=K)\n";
-    ck_assert_str_eq(schema_text(first_kernel(test_format("%s%s", other, MAKES("", "", "(K,), 'int8'")))),
-                     " -> y: int8[3]");
+    static const char other[] =
+        "from x import (y,\n    z)\n"
+        "class Net(Cell):\n    K = 2\n    @property\n    def f(self):\n"
+        "        while True: yield {1: f'{x!r:>{3}}', \"\\\"\": b'''\n@kernel\n'''}\n"
+        "@pytest.mark.parametrize('K', [1j, ...])\n"
+        "async def test(K=4):\n    K = [x async for x in \xcf\x83]\n"
+        "K = 3\nif __name__ == '__main__':\n    run(K=K)\n";
+    ck_assert_str_eq(
+        schema_text(first_kernel(test_format("%s%s", other, MAKES("", "", "(K,), 'int8'")))),
+        " -> y: int8[3]");
     static const char plain[] = "@kernels\n@kernel.other\ndef f(): pass  # @kernel\n";
-    ck_assert(!oph_kernel_source_is_marked(&(struct oph_kernel_source){"k.py", 1, plain, strlen(plain)}));
+    ck_assert(
+        !oph_kernel_source_is_marked(&(struct oph_kernel_source){"k.py", 1, plain, strlen(plain)}));
 }
 
 TEST(a_users_text_stays_text_in_generated_code)
@@ -149,8 +166,10 @@ TEST(a_users_text_stays_text_in_generated_code)
     oph_error err;
     REQUIRE_OK(oph_kernels_read(&source, 1, &kernel, &(size_t){0}, &err));
     REQUIRE_OK(oph_kernel_generate(kernel, kernel->sample, OPH_DEVICE_CPU, false, &code, &err));
-    REQUIRE_CONTAINS(code.host, "{\"b\\\"\\012.py:3:5\", \"assertion failed: \\\"*/ %s \\012 \\?\\?/\"");
+    REQUIRE_CONTAINS(code.host,
+                     "{\"b\\\"\\012.py:3:5\", \"assertion failed: \\\"*/ %s \\012 \\?\\?/\"");
     test_write("f.c", code.host);
-    struct test_run run = RUN("/usr/bin/env", "cc", "-fsyntax-only", "-trigraphs", "-I", TEST_BUILD_DIR "/include", "f.c");
+    struct test_run run = RUN("/usr/bin/env", "cc", "-fsyntax-only", "-trigraphs", "-I",
+                              TEST_BUILD_DIR "/include", "f.c");
     REQUIRE(run.status == 0, "%s", run.err);
 }

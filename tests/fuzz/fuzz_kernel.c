@@ -7,11 +7,14 @@ static void generate(const struct oph_kernel *kernel, size_t choice)
 {
     struct oph_generated code;
     oph_error err;
-    MUST_HOLD(oph_kernel_generate(kernel, kernel->sample, 1 << choice % 3, choice & 4, &code, &err) == OPH_OK);
+    MUST_HOLD(oph_kernel_generate(kernel, kernel->sample, 1 << choice % 3, choice & 4, &code,
+                                  &err) == OPH_OK);
     for (size_t i = 0; i < kernel->n_inputs; i++)
-        kernel->sample[i] = (struct oph_kernel_input){oph_dtype_numbered(1 + (choice + i) % 16),
-                                                      kernel->sample[i].rank ^ (choice % 7 == 0 && kernel->sample[i].rank < OPH_MAX_RANK)};
-    oph_status status = oph_kernel_generate(kernel, kernel->sample, OPH_DEVICE_CPU, false, &code, &err);
+        kernel->sample[i] = (struct oph_kernel_input){
+            oph_dtype_numbered(1 + (choice + i) % 16),
+            kernel->sample[i].rank ^ (choice % 7 == 0 && kernel->sample[i].rank < OPH_MAX_RANK)};
+    oph_status status =
+        oph_kernel_generate(kernel, kernel->sample, OPH_DEVICE_CPU, false, &code, &err);
     MUST_HOLD(status == OPH_OK || status == OPH_INVALID_ARGUMENT);
 }
 

@@ -179,7 +179,8 @@ static void emit_woven_rows(const struct stage *stage)
     if (!rows->loop.woven)
         return;
     oph_code_open(code, "if (OPH_TAKES_ROWS(%d, %s - %s))", OPH_STRANDS,
-                  oph_scalar_operand(stage->emitter, rows->end), oph_var_name(stage->emitter, rows->var));
+                  oph_scalar_operand(stage->emitter, rows->end),
+                  oph_var_name(stage->emitter, rows->var));
     oph_emit_block(stage->emitter, rows->loop.woven);
     oph_code_line(code, "continue;");
     oph_code_close(code, "}");

@@ -129,8 +129,8 @@ void oph_emit_loop(struct oph_emitter *emitter, const struct oph_stmt *loop, con
 static void emit_if(struct oph_emitter *emitter, const struct oph_stmt *stmt)
 {
     const char *condition = oph_scalar(emitter, stmt->value);
-    oph_code_open(emitter->code, stmt->has_fallback ? "if (OPH_USUALLY(%s))" : "if (%s)",
-                  condition);
+    bool is_usual = stmt->has_fallback || stmt->ends_loop;
+    oph_code_open(emitter->code, is_usual ? "if (OPH_USUALLY(%s))" : "if (%s)", condition);
     oph_emit_block(emitter, stmt->body);
     if (stmt->otherwise) {
         emitter->code->indent--;

@@ -108,7 +108,8 @@ static const char *variable_text(struct description *description, const struct o
 static const char *operand_text(struct description *description, const struct oph_expr *expr)
 {
     const char *text = extent_text(description, expr);
-    bool is_whole = text && (expr->op == OPH_X_MIN || expr->op == OPH_X_MAX || expr->op == OPH_X_CEIL_DIV || !strpbrk(text, " -"));
+    bool is_whole = text && (expr->op == OPH_X_MIN || expr->op == OPH_X_MAX ||
+                             expr->op == OPH_X_CEIL_DIV || !strpbrk(text, " -"));
     return !text || is_whole ? text : oph_pool_format("(%s)", text);
 }
 

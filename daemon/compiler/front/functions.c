@@ -178,7 +178,7 @@ static struct oph_term *lower_arguments(struct oph_lowering *lowering,
 static bool can_inline(struct oph_lowering *lowering, const struct oph_token *name)
 {
     struct oph_function *helper = name->word->function;
-    const char *cause = helper->is_being_inlined ? "calls itself; write it as a loop"
+    const char *cause = helper->is_being_inlined      ? "calls itself; write it as a loop"
                         : name->word->n_bindings != 1 ? "is bound more than once in this file"
                                                       : NULL;
     if (cause) {

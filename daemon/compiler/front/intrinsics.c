@@ -177,7 +177,8 @@ bool oph_calls_intrinsic(const struct oph_lowering *lowering, const struct oph_s
                          const char *names)
 {
     return node->kind == OPH_SYNTAX_CALL && oph_token_is_among(node->token, names) &&
-           (!node->token->word->function || node->token->word->function->mark) && !oph_name_find(lowering, node->token->word);
+           (!node->token->word->function || node->token->word->function->mark) &&
+           !oph_name_find(lowering, node->token->word);
 }
 
 bool oph_check_arguments(struct oph_lowering *lowering, const struct oph_syntax *call, size_t least,

@@ -41,7 +41,7 @@ struct oph_loop {
     size_t n_reductions;
     bool has_accumulators; /* they have been looked for */
     bool is_spread, is_vector;
-    bool has_one_way;        /* its reductions have one vector each */
+    bool has_one_way;       /* its reductions have one vector each */
     struct oph_stmt *woven; /* a body that does OPH_STRANDS iterations, or NULL */
     const char *not_vector; /* why not, for a loop with none inside */
     const struct oph_expr **guards;

@@ -4,9 +4,10 @@
 void oph_run_passes(struct oph_program *program)
 {
     static void (*const passes[])(struct oph_program *) = {
-        oph_pass_tidy,         oph_pass_localize, oph_pass_bounds,      oph_pass_clears,
-        oph_pass_accumulators, oph_pass_tidy,     oph_pass_dependences, oph_pass_vectors,
-        oph_pass_spread,       oph_pass_offload,  oph_pass_exits,       oph_pass_prefetch, oph_pass_weave, oph_pass_explain};
+        oph_pass_tidy,        oph_pass_localize,     oph_pass_bounds, oph_pass_rechecks,
+        oph_pass_clears,      oph_pass_accumulators, oph_pass_tidy,   oph_pass_counters,
+        oph_pass_dependences, oph_pass_vectors,      oph_pass_spread, oph_pass_offload,
+        oph_pass_exits,       oph_pass_prefetch,     oph_pass_weave,  oph_pass_explain};
     for (size_t i = 0; i < OPH_COUNT(passes); i++)
         passes[i](program);
 }

@@ -8,12 +8,16 @@
 void oph_pass_localize(struct oph_program *program);
 /* Drops the checks that cannot fail, and moves others before their loops. */
 void oph_pass_bounds(struct oph_program *program);
+/* Drops those that repeat an earlier one. */
+void oph_pass_rechecks(struct oph_program *program);
 /* Turns each clearing into stores, and leaves out those that would be overwritten unread. */
 void oph_pass_clears(struct oph_program *program);
 /* Keeps an element in a variable for as long as a loop works on it. */
 void oph_pass_accumulators(struct oph_program *program);
 /* Drops what has no effect, and makes min and max of the conditions that amount to them. */
 void oph_pass_tidy(struct oph_program *program);
+/* Moves counters by a condition's truth, in place of a branch. */
+void oph_pass_counters(struct oph_program *program);
 /* Finds the loops whose iterations are independent. */
 void oph_pass_dependences(struct oph_program *program);
 /* Chooses the loops that become vector code. */

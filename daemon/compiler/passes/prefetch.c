@@ -38,9 +38,11 @@ static void add_prefetches(__attribute__((unused)) void *arg, struct oph_stmt *o
     OPH_EACH (inner, outer->body) {
         for (size_t i = 0; inner->loop.is_vector && !is_first && i < rows.count; i++) {
             const struct oph_expr *element = rows.elements[i];
-            oph_stmts_insert(&inner->body,
-                             OPH_STMT(PREFETCH, .value = oph_expr_replace(element, element->operands[element->n_operands - 1],
-                                                                          inner->var->expr)));
+            oph_stmts_insert(
+                &inner->body,
+                OPH_STMT(PREFETCH, .value = oph_expr_replace(
+                                       element, element->operands[element->n_operands - 1],
+                                       inner->var->expr)));
         }
         is_first &= !inner->loop.is_vector;
     }

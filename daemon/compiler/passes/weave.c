@@ -21,13 +21,15 @@ static void measure(void *arg, struct oph_stmt *stmt)
     shape->n_loops += is_loop;
     shape->cost += stmt->kind <= OPH_S_STORE || is_loop ? 1 : MAX_COST;
     OPH_EACH_EXPR (expr, stmt)
-        shape->cost += is_loop && oph_expr_has_stamp(*expr, shape->own) ? MAX_COST : oph_expr_cost(*expr);
+        shape->cost +=
+            is_loop && oph_expr_has_stamp(*expr, shape->own) ? MAX_COST : oph_expr_cost(*expr);
 }
 
 static void seek_shared_load(void *arg, const struct oph_expr *expr)
 {
     struct shape *shape = arg;
-    shape->shares_load |= expr->op == OPH_X_LOAD && !oph_expr_contains(expr, shape->outer->var->expr);
+    shape->shares_load |=
+        expr->op == OPH_X_LOAD && !oph_expr_contains(expr, shape->outer->var->expr);
 }
 
 /* Around two loops, the gain is in loading once what all strands read, as in a matrix product. */

@@ -109,7 +109,7 @@ __attribute__((noinline, unused)) static int oph_spread(oph_context *ctx,
 
 /* Inside that, takes n whole rows at once if it has them, and they are among the next `most`. */
 #define OPH_TAKES_ROWS(n, most)                                                                    \
-    (first == 0 && left / (n) >= width && (most) >= (n) && (count *= (n), row += (n) - 1, true))
+    (first == 0 && left / (n) >= width && (most) >= (n) && (count *= (n), row += (n)-1, true))
 
 static inline void oph_free_private(void *pointer)
 {
