@@ -85,7 +85,7 @@ struct oph_schema {
     uint32_t n_signatures;
     size_t n_formats;
     char (*formats)[OPH_FORMAT_SIZE];              /* each that the op names, with "ND" first */
-    struct oph_input_type sample[OPH_MAX_TENSORS]; /* of a typed op: what is built at load */
+    struct oph_input_type sample[OPH_MAX_TENSORS]; /* of a typed op: what a check builds */
 
     /* Private to protocol/. */
     struct oph_tensor_type *types; /* one for each tensor */

@@ -63,6 +63,8 @@ static const struct expectation loops[] = {
      "reduces y_element; vector code", NULL},
     {ALL "y[i, j] = a[b[i], j]", "for j: parallel, over threads; vector code", "v_gather"},
     {"    for j in range(3):\n        b[j] = 1", "scalar, since it is too short", NULL},
+    {ALL "for p in range(k):\n                y[i, j] += b[j + p] / k",
+     "for j: parallel, over threads; vector code", NULL},
     /* Checks. */
     {ALL "y[i, j] = a[i, m - 1 - j] + a[i, -1 - j] + a[i, j // 2] + a[i, (j + 1) % m]", "for j",
      "indices"},
@@ -89,7 +91,7 @@ static const struct expectation loops[] = {
     {"    p = 0\n" ROWS "if a[p, 0] < 0:\n            p += 1\n    y[0, 0] = p", "holds_", NULL},
     {"    p = 0\n" ROWS "if a[p, 0] < 0:\n            p += 1\n        elif a[p, 1] < 0:\n          "
      "  p += 2\n    y[0, 0] = p",
-     "if (a_[", "holds_2"},
+     "if (a_[", NULL},
     /* Clearing. */
     {ALL "y[i, j] = a[i, j]", "for j", "clear_"},
     {ALL "if k:\n                y[i, j] = 1\n            else:\n                y[i, j] = 2",

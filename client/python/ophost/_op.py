@@ -185,7 +185,7 @@ class Op(_native.Op):
     def source(self, /, *inputs: Any, device: str | None = None) -> str:
         """The code generated for a kernel: the host's, and then the device's if there is any.
 
-        Inputs are given as for infer. With none, it is for the sample that is built at load.
+        Inputs are given as for infer. With none, it is for the schema's sample.
         """
         return self._source(*inputs, device=device)
 

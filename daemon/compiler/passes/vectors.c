@@ -18,10 +18,21 @@ struct chooser {
     double size; /* of the vector code so far */
 };
 
+static bool is_of_attributes(const struct oph_expr *expr)
+{
+    bool all = expr->op == OPH_X_VARIABLE ? expr->var->is_attr : expr->op != OPH_X_LOAD;
+    for (int i = 0; all && i < expr->n_operands; i++)
+        all = is_of_attributes(expr->operands[i]);
+    return all;
+}
+
+/* A loop that attributes alone bound is mostly over a small window. */
 static double trips_of(const struct oph_stmt *loop)
 {
     const struct oph_expr *trips = oph_loop_trips(loop);
-    return oph_is_constant(trips) ? (double)OPH_MIN(trips->integer, USUAL_TRIPS) : USUAL_TRIPS;
+    if (oph_is_constant(trips))
+        return (double)OPH_MIN(trips->integer, USUAL_TRIPS);
+    return is_of_attributes(trips) ? LANES : USUAL_TRIPS;
 }
 
 static double vector_expr_cost(const struct chooser *chooser, const struct oph_expr *expr)
