@@ -70,6 +70,20 @@ def test_one_kernel_serves_every_rank_and_size(host):
 
 
 @ophost.kernel
+def hashed(x):
+    y = output_tensor((), "uint64")
+    for i in range(len(x)):
+        y[()] = (y[()] ^ x[i]) * 1099511628211
+    return y
+
+
+def test_a_kernel_may_need_an_input_without_a_sign(host):
+    op, x = host.compile(hashed), np.uint8([1, 2])
+    assert op(x) == ((1099511628211 ^ 2) * 1099511628211) % 2**64
+    assert_refused(lambda: op(x.astype("int8")), "must be an integer")
+
+
+@ophost.kernel
 def fallible(x, at, divisors, exponents, count=0, shift=0):
     y = output_tensor(at.shape, "int32")
     z = output_tensor((count,), x.dtype)

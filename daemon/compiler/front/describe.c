@@ -34,7 +34,9 @@ static void guess_inputs(const struct description *description, bool is_spread)
         int rank = is_spread ? first + last + 1 : OPH_MAX(OPH_MAX(first, last), 1);
         enum oph_type type = kernel->function->n_rows ? kernel->function->rows[0][i] : OPH_T_COUNT;
         if (type == OPH_T_COUNT)
-            type = probe->integers >> i & 1 ? OPH_T_I64 : OPH_T_F32;
+            type = probe->without_sign >> i & 1 ? OPH_T_U32
+                   : probe->integers >> i & 1   ? OPH_T_I64
+                                                : OPH_T_F32;
         kernel->sample[i] = (struct oph_kernel_input){
             oph_type_dtype(type),
             exact_rank(probe, i) >= 0 ? exact_rank(probe, i) : OPH_MIN(rank, OPH_MAX_RANK)};
@@ -48,16 +50,21 @@ static const char *settle_inputs(struct description *description)
         probe->leader[i] = i;
         probe->exact_rank[i] = -1;
     }
-    for (;;) {
+    for (const char *with_signs = NULL;;) {
         uint64_t integers = probe->integers;
         probe->has_learnt = false;
+        probe->suspects = 0;
         guess_inputs(description, true);
         const char *failure = oph_lower(description->kernel->function, description->kernel->sample,
                                         false, probe, &description->lowered);
-        if (probe->has_learnt) /* the failure may be the ranks' */
+        if (probe->has_learnt) { /* the failure may be the ranks' */
             probe->integers = integers;
-        else if (probe->integers == integers)
-            return failure;
+        } else if (probe->integers == integers) {
+            if (!failure || !(probe->suspects & ~probe->without_sign))
+                return failure ? with_signs ?: failure : NULL;
+            with_signs = with_signs ?: failure;
+            probe->without_sign |= probe->suspects;
+        }
     }
 }
 

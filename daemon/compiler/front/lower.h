@@ -14,6 +14,8 @@ struct oph_probe {
     int n_first[OPH_MAX_TENSORS];    /* extents that are counted from the start */
     int n_last[OPH_MAX_TENSORS];     /* and from the end */
     uint64_t integers;               /* a bit for each whose values must be no floats */
+    uint64_t suspects;               /* those of the last value that was one all the same */
+    uint64_t without_sign;           /* for those that meet a uint64, which int64 makes a float */
     bool has_learnt;
 };
 

@@ -30,7 +30,7 @@ struct oph_term oph_need_scalar(struct oph_lowering *lowering, struct oph_term t
 void oph_refuse_float(struct oph_lowering *lowering, struct oph_term term, const char *use)
 {
     if (lowering->probe && !lowering->failure.message)
-        lowering->probe->integers |= term.sources;
+        lowering->probe->integers |= lowering->probe->suspects = term.sources;
     oph_fail_at(&lowering->failure, term.spot, "%s must be an integer, and this is %s; %s", use,
                 oph_type_name(term.expr->type),
                 term.expr->op == OPH_X_DIVIDE ? "divide with //" : "cast it with int64()");

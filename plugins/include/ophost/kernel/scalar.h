@@ -116,15 +116,28 @@ OPH_INTEGER(u64, u64, 0)
         return OPH_LIBM_##F(own)(x);                                                               \
     }
 
+/* clang-format off */
+#define OPH_SATURATIONS(F)                                                                         \
+    OPH_SATURATE(F, i8, -0x80, 0x7f)                                                               \
+    OPH_SATURATE(F, i16, -0x8000, 0x7fff)                                                          \
+    OPH_SATURATE(F, i32, -0x7fffffff - 1, 0x7fffffff)                                              \
+    OPH_SATURATE(F, i64, -OPH_NO_LIMIT - 1, OPH_NO_LIMIT)                                          \
+    OPH_SATURATE(F, u8, 0, 0xff)                                                                   \
+    OPH_SATURATE(F, u16, 0, 0xffff)                                                                \
+    OPH_SATURATE(F, u32, 0, ~0U)                                                                   \
+    OPH_SATURATE(F, u64, 0, ~0UL)
+/* clang-format on */
+
 #define OPH_FLOAT(F)                                                                               \
     OPH_ORDERED(F)                                                                                 \
     OPH_LIBM(F, abs, fabs)                                                                         \
     OPH_LIBM(F, floor, floor)                                                                      \
-    OPH_LIBM(F, ceil, ceil) OPH_LIBM(F, trunc, trunc) OPH_LIBM(F, round, rint)                     \
-        OPH_LIBM(F, sqrt, sqrt) OPH_LIBM(F, exp, exp) OPH_LIBM(F, expm1, expm1)                    \
-            OPH_LIBM(F, log, log) OPH_LIBM(F, tanh, tanh) OPH_LIBM(F, erf, erf)                    \
-                OPH_LIBM(F, sin, sin) OPH_LIBM(F, cos, cos) OPH_LIBM(F, tan, tan)                  \
-                    OPH_LIBM(F, atan, atan) OPH_FUNCTION F oph_pow_##F(F a, F b)                   \
+    OPH_LIBM(F, ceil, ceil)                                                                        \
+    OPH_LIBM(F, trunc, trunc) OPH_LIBM(F, round, rint) OPH_LIBM(F, sqrt, sqrt)                     \
+        OPH_LIBM(F, exp, exp) OPH_LIBM(F, expm1, expm1) OPH_LIBM(F, log, log)                      \
+            OPH_LIBM(F, tanh, tanh) OPH_LIBM(F, erf, erf) OPH_LIBM(F, sin, sin)                    \
+                OPH_LIBM(F, cos, cos) OPH_LIBM(F, tan, tan) OPH_LIBM(F, atan, atan)                \
+                    OPH_FUNCTION F oph_pow_##F(F a, F b)                                           \
     {                                                                                              \
         return OPH_LIBM_##F(pow)(a, b);                                                            \
     }                                                                                              \
@@ -154,12 +167,7 @@ OPH_INTEGER(u64, u64, 0)
                : near == 0 ? OPH_LIBM_##F(copysign)((F)0, a / b)                                   \
                            : whole + (F)(near - whole > (F)0.5F);                                  \
     }                                                                                              \
-    OPH_SATURATE(F, i8, -0x80, 0x7f)                                                               \
-    OPH_SATURATE(F, i16, -0x8000, 0x7fff)                                                          \
-    OPH_SATURATE(F, i32, -0x7fffffff - 1, 0x7fffffff)                                              \
-        OPH_SATURATE(F, i64, -OPH_NO_LIMIT - 1, OPH_NO_LIMIT) OPH_SATURATE(F, u8, 0, 0xff)         \
-            OPH_SATURATE(F, u16, 0, 0xffff) OPH_SATURATE(F, u32, 0, ~0U)                           \
-                OPH_SATURATE(F, u64, 0, ~0UL)
+    OPH_SATURATIONS(F)
 /* NOLINTEND(bugprone-macro-parentheses, bugprone-signed-char-misuse) */
 
 OPH_FLOAT(f32)
