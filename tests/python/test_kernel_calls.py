@@ -84,6 +84,29 @@ def test_a_kernel_may_need_an_input_without_a_sign(host):
 
 
 @ophost.kernel
+def narrow(x, how=0, gain=1):
+    y = output_tensor(x.shape, "int64")
+    last = x[0]
+    for i in range(len(x)):
+        if how == 0:
+            last = i
+        y[i] = i if how == 1 else x[i]
+        y[i] += x[i] * gain + (x[i] + i if how == 2 else last)
+    return y
+
+
+def test_a_weak_integer_is_never_cut_to_a_narrow_type(target):
+    op, x = target.compile(narrow), np.zeros(300, "uint8")
+    for how in range(3):
+        assert_same(op(x[:256], how=how), narrow(x[:256], how=how))
+        with pytest.raises(ophost.OpFailed, match="does not fit uint8"):
+            op(x, how=how)
+    assert not op(x, how=3, gain=255).any()
+    with pytest.raises(ophost.OpFailed, match="does not fit uint8"):
+        op(x, how=3, gain=-1)
+
+
+@ophost.kernel
 def fallible(x, at, divisors, exponents, count=0, shift=0):
     y = output_tensor(at.shape, "int32")
     z = output_tensor((count,), x.dtype)

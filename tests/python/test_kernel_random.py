@@ -15,7 +15,7 @@ from random_kernels import RandomKernel
 
 # As errors, these are how plain Python reports an integer's division by zero.
 pytestmark = pytest.mark.filterwarnings("error:// or % by zero")
-FAILURES = (IndexError, ZeroDivisionError, RuntimeWarning)
+FAILURES = (IndexError, OverflowError, ZeroDivisionError, RuntimeWarning)
 
 
 def seeds(first, last):

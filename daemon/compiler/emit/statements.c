@@ -4,6 +4,7 @@
 
 #define MAX_QUOTED_BYTES 160
 #define MAX_UNROLLED_COST 256
+#define MAX_STORES_IN_A_ROW 24
 
 /* The place, with the line's text, since the caller may not have the file at hand. */
 static void list_fault(struct oph_emitter *emitter, struct oph_fault *fault, bool is_index)
@@ -194,7 +195,12 @@ static void emit_statement(struct oph_emitter *emitter, const struct oph_stmt *s
 
 void oph_emit_block(struct oph_emitter *emitter, const struct oph_stmt *list)
 {
-    OPH_EACH (stmt, list)
+    size_t count = 0;
+    OPH_EACH (stmt, list) {
         if (!emitter->vector_loop || !oph_emit_vector_statement(emitter, stmt))
             emit_statement(emitter, stmt);
+        if (stmt->kind == OPH_S_STORE && ++count % MAX_STORES_IN_A_ROW == 0 &&
+            emitter->place != OPH_IN_DEVICE)
+            oph_code_line(emitter->code, "OPH_CUT;");
+    }
 }

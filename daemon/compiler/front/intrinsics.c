@@ -154,7 +154,8 @@ static const struct {
     {"int", "cast with int32() or int64()"},
     {"float", "cast with float32() or float64(); infinity is inf, and NaN nan"},
     {"bool", "write x != 0"},
-    {"pow", "write a ** b"},
+    {"pow exp2", "write a ** b"},
+    {"log2 log10", "write log(x) / log(base)"},
     {"sum any all", "write it as a loop"},
     {"print", "to debug, run the kernel as plain Python with @ophost.kernel"}};
 

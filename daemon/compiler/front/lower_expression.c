@@ -39,8 +39,12 @@ static struct oph_term choose(struct oph_lowering *lowering, const struct oph_ex
 {
     struct oph_term result = oph_term_join(yes->value, no->value);
     enum oph_type type = result.expr->type;
+    struct oph_block *outer = lowering->block;
+    lowering->block = &yes->block;
     const struct oph_expr *first = oph_term_convert(lowering, yes->value, type);
+    lowering->block = &no->block;
     const struct oph_expr *second = oph_term_convert(lowering, no->value, type);
+    lowering->block = outer;
     if (!yes->block.first && !no->block.first) {
         result.expr = oph_ternary(OPH_X_SELECT, condition, first, second);
         return result;

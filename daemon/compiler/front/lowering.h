@@ -113,7 +113,7 @@ struct oph_term oph_term_hold(struct oph_lowering *lowering, struct oph_term ter
 /* The type, weakness and sources of what two scalars make together, with any value. */
 struct oph_term oph_term_join(struct oph_term a, struct oph_term b);
 enum oph_type oph_weak_with_strong(enum oph_type weak, enum oph_type strong);
-/* Refuses a constant that does not fit. */
+/* Refuses a constant that does not fit, and checks any other weak integer. */
 const struct oph_expr *oph_term_convert(struct oph_lowering *lowering, struct oph_term term,
                                         enum oph_type type);
 struct oph_term oph_term_truth(struct oph_lowering *lowering, struct oph_term term);

@@ -86,6 +86,11 @@ static struct oph_term refuse_unknown(struct oph_lowering *lowering, const struc
                               "\"%s\" is no constant, which the top of the file sets exactly once, "
                               "as in %s = 1.5",
                               name->text, name->text);
+    if (oph_token_is_among(name, "np numpy math"))
+        return oph_lower_fail(
+            lowering, name->spot,
+            "a kernel uses no module; write a dtype in quotes, as in \"float32\", "
+            "and a constant such as PI = 3.14159 at the top of the file");
     return oph_lower_fail(
         lowering, name->spot, "\"%s\" is not declared%s", name->text,
         suggestion.nearest ? oph_pool_format("; did you mean \"%s\"?", suggestion.nearest) : "");

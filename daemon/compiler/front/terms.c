@@ -22,7 +22,9 @@ struct oph_term oph_need_scalar(struct oph_lowering *lowering, struct oph_term t
         return term;
     return oph_lower_fail(
         lowering, term.spot, "expected a number, and got %s%s", oph_term_describe(term),
-        term.kind == OPH_TERM_TENSOR   ? "; loop over it, and take one element, as in t[i]"
+        term.kind == OPH_TERM_TENSOR ? "; loop over it, and take one element, as in t[i]"
+        : term.kind == OPH_TERM_TUPLE
+            ? "; take its items one by one, as in a.shape[0] == b.shape[0]"
         : term.kind == OPH_TERM_STRING ? "; infinity is written inf, and NaN nan"
                                        : "");
 }
@@ -100,6 +102,19 @@ const struct oph_expr *oph_term_convert(struct oph_lowering *lowering, struct op
         oph_fail_at(&lowering->failure, term.spot,
                     "this constant does not fit %s; use a wider type, or wrap it with %s()",
                     oph_type_name(type), oph_type_name(type));
+    if (term.is_weak && !oph_is_constant(expr) && expr->type == OPH_T_I64 &&
+        oph_type_is_integer(type) && type != OPH_T_I64) {
+        expr = oph_term_share(lowering, term).expr;
+        int64_t most = (int64_t)OPH_MIN(oph_type_greatest(type), INT64_MAX);
+        const struct oph_expr *fits = oph_binary(
+            OPH_X_AND, oph_binary(OPH_X_AT_MOST, oph_index((int64_t)oph_type_least(type)), expr),
+            oph_binary(OPH_X_AT_MOST, expr, oph_index(most)));
+        oph_lower_check(lowering->block, term.spot, fits,
+                        oph_pool_format("this integer does not fit %s; cast what it meets with "
+                                        "int64(), or wrap it with %s()",
+                                        oph_type_name(type), oph_type_name(type)),
+                        false);
+    }
     return oph_cast(type, expr);
 }
 

@@ -14,6 +14,14 @@
 #define OPH_SLOT_BYTES (32L << 20)
 #define OPH_MAX_SLOTS 65536
 
+/* Ends a basic block, since gcc's time grows with the square of the stores in one. */
+#define OPH_CUT                                                                                    \
+    ({                                                                                             \
+        __label__ next;                                                                            \
+        __asm__ goto("" :: ::next);                                                                \
+    next:;                                                                                         \
+    })
+
 struct oph_fault {
     const char *place, *cause, *line;
     enum {

@@ -126,18 +126,18 @@ OPH_INTEGER(u64, u64, 0)
     OPH_SATURATE(F, u16, 0, 0xffff)                                                                \
     OPH_SATURATE(F, u32, 0, ~0U)                                                                   \
     OPH_SATURATE(F, u64, 0, ~0UL)
+#define OPH_FROM_LIBM(F)                                                                           \
+    OPH_LIBM(F, abs, fabs) OPH_LIBM(F, round, rint) OPH_LIBM(F, floor, floor)                      \
+    OPH_LIBM(F, ceil, ceil) OPH_LIBM(F, trunc, trunc) OPH_LIBM(F, sqrt, sqrt)                      \
+    OPH_LIBM(F, exp, exp) OPH_LIBM(F, expm1, expm1) OPH_LIBM(F, log, log)                          \
+    OPH_LIBM(F, tanh, tanh) OPH_LIBM(F, erf, erf) OPH_LIBM(F, sin, sin)                            \
+    OPH_LIBM(F, cos, cos) OPH_LIBM(F, tan, tan) OPH_LIBM(F, atan, atan)
 /* clang-format on */
 
 #define OPH_FLOAT(F)                                                                               \
     OPH_ORDERED(F)                                                                                 \
-    OPH_LIBM(F, abs, fabs)                                                                         \
-    OPH_LIBM(F, floor, floor)                                                                      \
-    OPH_LIBM(F, ceil, ceil)                                                                        \
-    OPH_LIBM(F, trunc, trunc) OPH_LIBM(F, round, rint) OPH_LIBM(F, sqrt, sqrt)                     \
-        OPH_LIBM(F, exp, exp) OPH_LIBM(F, expm1, expm1) OPH_LIBM(F, log, log)                      \
-            OPH_LIBM(F, tanh, tanh) OPH_LIBM(F, erf, erf) OPH_LIBM(F, sin, sin)                    \
-                OPH_LIBM(F, cos, cos) OPH_LIBM(F, tan, tan) OPH_LIBM(F, atan, atan)                \
-                    OPH_FUNCTION F oph_pow_##F(F a, F b)                                           \
+    OPH_FROM_LIBM(F)                                                                               \
+    OPH_FUNCTION F oph_pow_##F(F a, F b)                                                           \
     {                                                                                              \
         return OPH_LIBM_##F(pow)(a, b);                                                            \
     }                                                                                              \
