@@ -16,11 +16,13 @@
  * {call: "status" | "list" | "stats" | "devices"} -> {json}
  * {call: "describe", op}                   -> {json}
  * {call: "source", op, variant}            -> {host, device}, the code of a kernel that is bound
+ * {call: "source", op, plan: true}         -> {plan}, of a graph that is bound, as JSON
  * {call: "find", id}                       -> {op}, its name; an id that two names have is refused
  * {call: "schema", schema}                 -> {json}
  * {call: "load", name, path, packed}       -> {plugin, files}, both JSON, and perhaps {error}
  *     `packed` is the builder's reply to "pack", and the pack is the fd.
- * {call: "define", manifest}               -> the same, and {ops: [name]}
+ * {call: "define", manifest}               -> the same, and {ops: [name], id}
+ * {call: "forget", op, id}                 -> {}, and the definition is gone
  * {call: "unload", plugin}                 -> {}
  * {call: "ping"}                           -> {}
  * {call: "events"}                         -> {}, and then {json} for each event

@@ -13,6 +13,9 @@
 struct oph_definition {
     struct oph_definition *next;
     struct oph_message reply; /* the daemon's, which names its ops */
+    /* Of a graph: its bound ops, and when the last was bound. Else 0. */
+    size_t n_users;
+    uint64_t last_use;
     char manifest[];
 };
 
@@ -29,7 +32,7 @@ struct oph_connection {
     struct oph_link *link;              /* NULL until the daemon is needed again */
     struct oph_definition *definitions; /* oldest first */
     uint64_t n_edits;                   /* its loads and definitions so far */
-    uint64_t n_serials;                 /* given to sessions and states so far */
+    uint64_t n_serials;                 /* given to sessions, states and graphs so far */
     char address[PATH_MAX];
 
     /* Fixed once it is open. */

@@ -308,3 +308,19 @@ oph_status oph_op_source(oph_op *op, const oph_spec *const *inputs, size_t n_inp
     *out_device = copy;
     return OPH_OK;
 }
+
+oph_status oph_op_plan(oph_op *op, char **out_json, oph_error *err)
+{
+    if (!op || !out_json)
+        return oph_error_null(err, "the op or out_json");
+    OPH_TRY(oph_op_refresh(op, NULL, err));
+    OPH_WRITER(request);
+    oph_put_str(&request, "call", "source");
+    oph_put_str(&request, "op", op->name);
+    oph_put_bool(&request, "plan", true);
+    OPH_ANSWER(answer);
+    oph_status status = oph_ask(op->connection, &request, -1, NULL, &answer, err);
+    if (status != OPH_OK)
+        return oph_error_prefix(err, status, "op \"%s\": ", op->name);
+    return (*out_json = strdup(oph_get_str(&answer.reply.root, "plan") ?: "")) ? OPH_OK : oph_error_no_memory(err);
+}

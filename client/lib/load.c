@@ -136,6 +136,7 @@ static bool remember(struct oph_answer *answer, struct oph_definition *definitio
         struct oph_definition *old = *link;
         if (is_outdated(old)) {
             *link = old->next;
+            definition->n_users += old->n_users;
             oph_definition_free(old);
         } else {
             link = &old->next;

@@ -1,6 +1,7 @@
 /* Binds an op, at first and after each reload, crash, restart and fork. */
 #include "op.h"
 
+#include "graph.h"
 #include "protocol/scanner.h"
 
 /* How long a call that is about to be refused may spend looking for a newer schema. */
@@ -170,6 +171,8 @@ void oph_op_free(oph_op *op)
     if (op->binding)
         oph_binding_unref(op->binding);
     oph_op_forget_state(op);
+    if (op->is_graph)
+        oph_graph_release(connection, op->name);
     free(op->attrs);
     free(op->formats);
     free(op->text);
@@ -187,6 +190,7 @@ static oph_status bind_name(oph_connection *connection, const char *name,
     op->connection = connection;
     op->refs = 1;
     op->n_attrs = options->n_attrs;
+    op->is_graph = options->graph;
     op->precise = options->precise;
     op->deterministic = options->deterministic;
     pthread_mutex_lock(&connection->lock);
@@ -213,11 +217,16 @@ oph_status oph_bind_with(oph_connection *connection, const oph_bind_options *opt
         return oph_error_null(err, "the connection, the options or out_op");
     oph_bind_options ours;
     OPH_TRY(oph_options_copy(&ours, sizeof ours, options, err));
-    if (!ours.name == !ours.id)
+    if (ours.graph && (ours.name || ours.id))
+        return oph_refuse(err, "a graph is bound without a name or an id");
+    if (!ours.graph && !ours.name == !ours.id)
         return oph_error_set(err, OPH_INVALID_ARGUMENT,
                              "give an op's name or its id, and not both");
-    if (ours.name)
-        return bind_name(connection, ours.name, &ours, out_op, err);
+    char name[OPH_MAX_NAME];
+    if (ours.graph)
+        OPH_TRY(oph_graph_hold(connection, ours.graph, name, err));
+    if (!ours.id)
+        return bind_name(connection, ours.name ?: name, &ours, out_op, err);
     OPH_WRITER(request);
     oph_put_str(&request, "call", "find");
     oph_put_int(&request, "id", (int64_t)ours.id);

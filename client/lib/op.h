@@ -43,7 +43,7 @@ struct oph_op {
     size_t refs;
     oph_attr *attrs;
     size_t n_attrs;
-    bool precise, deterministic;
+    bool precise, deterministic, is_graph;
     uint64_t mutable_inputs; /* a bit for each, when it was bound */
     char *formats;           /* or NULL */
     char *text;

@@ -28,6 +28,9 @@
  *     `path`; else it has every path that was read, or looked for and missing, with its
  *     oph_file_stamp from before.
  *  -> {error, files, op_names: [name], unmarked}, with as many of the ops' names as could be told.
+ *     A graph that calls ops fails with `needs`, their names, until it is read with
+ *     uses: [{version, op, module}], where `op` is as above. A kernel's has the number of its
+ *     `module` among the reply's modules: [[{file, line, text}]].
  *     `unmarked` says that `path` is a Python file which shows no kernel, or cannot be read.
  *
  * {job: "build", name, origin, variants: [{op, variant}]} with a pack as fd
@@ -39,10 +42,12 @@
  *     A variant whose device is not there has `error` in place of `library` and `symbol`. So has
  *     one whose types the op cannot take, and only that one's is OPH_INVALID_ARGUMENT.
  *     A kernel's first variant is *blank*: it names no types, and has neither. No call takes it.
+ *     A graph's has callees: [{op, variant}], which its worker must load first.
  *     `readable` has the files and folders that a worker's sandbox must let it read.
  *
  * {job: "source", name, origin, op, variant} with a pack as fd
  *  -> {host, device}, the code that is generated for a kernel; `device` may be nil
+ *     With `plan`, it gives a graph's {plan} as JSON instead.
  *
  * {job: "mark", path}
  *  -> {unmarked}

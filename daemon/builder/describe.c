@@ -11,6 +11,8 @@ static void put_hooks(struct oph_writer *reply, const struct oph_manifest_op *op
             oph_put_str(
                 reply, oph_hook_keys[i],
                 oph_pool_format("%s%s", compiles ? OPH_NATIVE_PREFIX : "", op->hooks[i]->text));
+    if (op->graph && op->summary->infers)
+        oph_put_str(reply, oph_hook_keys[OPH_HOOK_INFER], OPH_GRAPH_INFER_SYMBOL);
     oph_put_end(reply);
 }
 
@@ -56,6 +58,10 @@ static void put_op(struct oph_writer *reply, const struct oph_manifest *manifest
     /* Reading a kernel has shown its errors, and a guess at its types would often be built in vain.
      */
     oph_put_str(reply, "first_variant", op->kernel ? "" : first_name);
+    if (op->graph)
+        oph_put_bool(reply, "graph", true);
+    else if (op->kernel)
+        oph_put_int(reply, "module", (int64_t)op->module);
     put_form(reply, manifest, op);
     put_devices(reply, manifest, op);
     oph_put_array(reply, "signature_names");
@@ -73,6 +79,7 @@ void oph_put_manifest(struct oph_writer *reply, const struct oph_manifest *manif
         oph_put_str(reply, NULL, manifest->data->entries[i].value->text);
     oph_put_end(reply);
 
+    oph_put_modules(reply, manifest);
     oph_put_array(reply, "ops");
     for (size_t i = 0; i < manifest->n_ops; i++)
         put_op(reply, manifest, &manifest->ops[i]);

@@ -99,6 +99,11 @@ static oph_status put_version(const struct job *job, oph_status status)
         oph_manifest_guess_kernel_names(&snapshot->manifest, &names);
         put_words(job->reply, "op_names", names);
         oph_put_bool(job->reply, "unmarked", snapshot->is_unmarked);
+        struct oph_words needs = {0};
+        for (const char **name = snapshot->manifest.needs; name && *name; name++)
+            oph_words_add(&needs, *name);
+        if (needs.count)
+            put_words(job->reply, "needs", needs);
         return status;
     }
     const char *label = snapshot->manifest.label, *hash = snapshot->pack.hash.text;
@@ -128,6 +133,20 @@ static oph_status take_path(struct job *job, oph_error *err)
     return oph_snapshot_of_path(path, &job->snapshot, err);
 }
 
+static oph_status take_text(struct job *job, const char *text, oph_error *err)
+{
+    struct oph_bytes uses = {"", 0};
+    if (oph_get(job->request, "uses")) {
+        OPH_WRITER(writer);
+        oph_put_object(&writer, "uses", oph_get(job->request, "uses"));
+        OPH_TRY(oph_writer_finish(&writer, err));
+        size_t header_bytes = sizeof((struct oph_message *)0)->header;
+        uses.size = writer.buffer.size - header_bytes;
+        uses.data = oph_pool_copy(writer.buffer.data + header_bytes, uses.size);
+    }
+    return oph_snapshot_of_text(job->shown, text, uses, &job->snapshot, err);
+}
+
 /* `pack` is -1 for a request that has a path or a manifest. */
 static oph_status take_and_cache(struct job *job, int pack, oph_error *err)
 {
@@ -140,7 +159,7 @@ static oph_status take_and_cache(struct job *job, int pack, oph_error *err)
     oph_status made = is_worth_making(root, pack) ? oph_make_folders(root, &unmade) : OPH_OK;
     OPH_TRY(confine_with(root, true, job->devices, err));
     if (text)
-        OPH_TRY(oph_snapshot_of_text(job->shown, text, &job->snapshot, err));
+        OPH_TRY(take_text(job, text, err));
     else if (pack >= 0)
         OPH_TRY(oph_snapshot_of_pack(job->shown, pack, &job->snapshot, err));
     else
@@ -185,6 +204,25 @@ static oph_status run_store(struct job *job, oph_error *err)
     return oph_store_pack(&job->snapshot.pack, path, err);
 }
 
+static void put_callees(struct oph_writer *reply, const struct oph_graph_summary *summary, const struct oph_variant *own)
+{
+    oph_put_array(reply, "callees");
+    for (size_t i = 0; i < summary->n_callees; i++) {
+        const struct oph_schema *schema = summary->callees[i].use->schema;
+        struct oph_variant variant = summary->callees[i].variant;
+        variant.precise = own->precise;
+        variant.deterministic = own->deterministic;
+        variant.device = own->device;
+        char name[OPH_VARIANT_NAME_SIZE];
+        oph_variant_name(schema, &variant, name);
+        oph_put_map(reply, NULL);
+        oph_put_str(reply, "op", schema->name);
+        oph_put_str(reply, "variant", name);
+        oph_put_end(reply);
+    }
+    oph_put_end(reply);
+}
+
 static oph_status put_build(struct oph_writer *reply, struct oph_workshop *workshop,
                             const msgpack_object *wanted, struct oph_words *libraries,
                             oph_error *err)
@@ -219,6 +257,8 @@ static oph_status put_build(struct oph_writer *reply, struct oph_workshop *works
             oph_words_add(libraries, build.library);
             oph_put_str(reply, "library", build.library);
             oph_put_str(reply, "symbol", build.symbol);
+            if (op->graph)
+                put_callees(reply, op->summary, &variant);
         }
         oph_put_end(reply);
     }
@@ -253,6 +293,12 @@ static oph_status run_source(struct job *job, oph_error *err)
     OPH_TRY(oph_snapshot_of_pack(job->shown, job->fd, &job->snapshot, err));
     const struct oph_manifest_op *op =
         oph_manifest_find(&job->snapshot.manifest, oph_get_str(job->request, "op"));
+    if (op && op->graph && oph_get_bool(job->request, "plan")) {
+        oph_put_str(job->reply, "plan", op->summary->plan);
+        return OPH_OK;
+    }
+    if (oph_get_bool(job->request, "plan"))
+        return oph_error_set(err, OPH_INVALID_ARGUMENT, "it is no graph, so it has no plan");
     struct oph_variant variant;
     if (!op || !op->kernel ||
         !oph_variant_parse(op->schema, oph_get_str(job->request, "variant"), &variant))

@@ -4,7 +4,7 @@
 #include "contract.h"
 
 #define KEYS                                                                                       \
-    "ops sources kernels code library built " OPH_PLUGIN_COMPILER_KEYS " data version group"
+    "ops sources kernels code library built " OPH_PLUGIN_COMPILER_KEYS " data version group graph"
 
 enum oph_language oph_language_of(const char *path)
 {
@@ -146,7 +146,7 @@ static oph_status read_ops(struct oph_manifest *manifest, const struct oph_yaml 
 {
     const struct oph_yaml *ops;
     OPH_TRY(oph_yaml_map(oph_yaml_get(root, "ops"), "ops", &ops, err));
-    if (!ops->count && !manifest->n_modules)
+    if (!ops->count && !manifest->n_modules && !manifest->graph)
         return oph_yaml_fail(root, err, "the manifest has no \"ops\"");
     OPH_TRY(oph_manifest_read_kernels(manifest, err));
     /* Once and for all, since the forms point into it. */
@@ -238,6 +238,8 @@ static oph_status read_manifest(const char *file, struct oph_bytes text,
     OPH_TRY(oph_manifest_expand_sima(&root, err));
     out_manifest->root = root;
     OPH_TRY(oph_yaml_check_keys(root, KEYS, "", err));
+    if (oph_yaml_get(root, "graph"))
+        OPH_TRY(oph_manifest_read_graph(out_manifest, files, err));
     OPH_TRY(oph_manifest_read_modules(out_manifest, files, err));
     OPH_TRY(read_label(root, "version", &out_manifest->label, err));
     OPH_TRY(read_label(root, "group", &out_manifest->group, err));

@@ -2,7 +2,7 @@
 #ifndef OPH_BUILDER_MANIFEST_H
 #define OPH_BUILDER_MANIFEST_H
 
-#include "daemon/compiler/compiler.h"
+#include "daemon/compiler/graph.h"
 #include "protocol/launch.h"
 #include "yaml_tree.h"
 
@@ -70,6 +70,10 @@ struct oph_manifest_op {
     struct oph_scope scope;
     bool reentrant;
     const struct oph_kernel *kernel; /* what it is compiled from, or NULL */
+    size_t module;                   /* that has it */
+    /* Of a graph, whose `kernel` is only a description. */
+    const struct oph_graph_source *graph;
+    const struct oph_graph_summary *summary;
 
     int kind;                       /* of device */
     const struct oph_yaml *call;    /* the map that has `function`, `args` and their like */
@@ -92,6 +96,8 @@ struct oph_manifest_files {
     oph_status (*read)(void *arg, const struct oph_yaml *name, struct oph_bytes *out_content,
                        oph_error *err);
     void *arg;
+    bool is_definition;
+    struct oph_bytes uses; /* what the daemon says of a graph's ops, as a message */
     bool is_lone; /* the manifest stands for one such file, and has its path in messages */
 };
 
@@ -109,6 +115,8 @@ struct oph_manifest {
     size_t n_forms;
     struct oph_module *modules;
     size_t n_modules;
+    const struct oph_graph_source *graph; /* or NULL */
+    const char **needs;                   /* the ops that it calls, if the daemon must give them */
     struct oph_words cuda_flags;
 };
 
@@ -127,6 +135,8 @@ struct oph_words oph_manifest_guess_op_names(struct oph_bytes text);
 
 /* Adds those of its kernels, also after oph_manifest_parse has failed. */
 void oph_manifest_guess_kernel_names(const struct oph_manifest *manifest, struct oph_words *names);
+/* The kernels' text, which a graph that calls them needs. */
+void oph_put_modules(struct oph_writer *reply, const struct oph_manifest *manifest);
 /* NULL when there is none. */
 const struct oph_manifest_op *oph_manifest_find(const struct oph_manifest *manifest,
                                                 const char *name);
@@ -196,6 +206,12 @@ OPH_MUST_CHECK oph_status oph_manifest_read_modules(struct oph_manifest *manifes
                                                     oph_error *err);
 /* Adds an op for each kernel, with what `ops` says of it. */
 OPH_MUST_CHECK oph_status oph_manifest_read_kernels(struct oph_manifest *manifest, oph_error *err);
+/* The op has its place, body and what it is generated from. */
+OPH_MUST_CHECK oph_status oph_manifest_add_generated(struct oph_manifest *manifest,
+                                                     struct oph_manifest_op op, oph_error *err);
+OPH_MUST_CHECK oph_status oph_manifest_read_graph(struct oph_manifest *manifest,
+                                                  const struct oph_manifest_files *files,
+                                                  oph_error *err);
 OPH_MUST_CHECK oph_status oph_manifest_check_op_keys(const struct oph_yaml *body, oph_error *err);
 /* An empty schema for the op, which the pool owns. */
 OPH_MUST_CHECK oph_status oph_manifest_begin_schema(struct oph_manifest_op *op,

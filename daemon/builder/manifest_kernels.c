@@ -88,6 +88,8 @@ oph_status oph_manifest_read_modules(struct oph_manifest *manifest,
 
 void oph_manifest_guess_kernel_names(const struct oph_manifest *manifest, struct oph_words *names)
 {
+    if (manifest->graph)
+        oph_words_add(names, manifest->graph->name);
     for (size_t i = 0; i < manifest->n_modules; i++)
         for (size_t k = 0; k < manifest->modules[i].n_pieces; k++)
             for (const char **name = oph_kernel_guess_names(&manifest->modules[i].pieces[k]);
@@ -105,13 +107,15 @@ static oph_status fill_schema(struct oph_schema *schema, const struct oph_kernel
     for (size_t i = 0; i < kernel->n_inputs + kernel->n_outputs; i++)
         OPH_TRY((i < kernel->n_inputs ? oph_schema_add_input
                                       : oph_schema_add_output)(schema, &kernel->tensors[i], err));
+    schema->devices = OPH_ANY_DEVICE;
+    if (!kernel->sample) /* a graph says its dtypes and ranks */
+        return OPH_OK;
     OPH_TRY(oph_schema_add_trait(schema, OPH_IS_TYPED, err));
     for (size_t i = 0; i < kernel->n_inputs; i++) {
         if (schema->sample[i].dtype)
             schema->sample[i].dtype = (uint8_t)oph_dtype_number(kernel->sample[i].dtype);
         schema->sample[i].rank = (int8_t)kernel->sample[i].rank;
     }
-    schema->devices = OPH_ANY_DEVICE;
     return OPH_OK;
 }
 
@@ -134,29 +138,20 @@ static oph_status read_entry(const struct oph_manifest *manifest, struct oph_man
     return OPH_OK;
 }
 
-static oph_status add_kernel(struct oph_manifest *manifest, const struct oph_kernel *kernel,
-                             oph_error *err)
+oph_status oph_manifest_add_generated(struct oph_manifest *manifest, struct oph_manifest_op op, oph_error *err)
 {
-    const struct oph_yaml *place = oph_yaml_new_text(
-        &(struct oph_yaml){.file = kernel->file, .line = kernel->line}, kernel->name);
-    const struct oph_manifest_op *other = oph_manifest_find(manifest, kernel->name);
-    if (other)
-        return oph_yaml_fail(place, err, "there is a kernel \"%s\" already, at %s:%zu",
-                             kernel->name, other->place->file, other->place->line);
-    if (manifest->n_ops == OPH_YAML_MAX_ENTRIES)
-        return oph_yaml_fail(place, err, "a plugin has at most %d kernels", OPH_YAML_MAX_ENTRIES);
-    struct oph_manifest_op op = {.place = place,
-                                 .sources = oph_yaml_new(place, OPH_YAML_LIST),
-                                 .reentrant = true,
-                                 .kernel = kernel,
-                                 .kind = OPH_DEVICE_CPU,
-                                 .call = oph_yaml_new(place, OPH_YAML_MAP)};
-    OPH_TRY(read_entry(manifest, &op, err));
-    OPH_TRY(oph_manifest_begin_schema(&op, kernel->doc, err));
-    if (fill_schema(op.schema, kernel, err) != OPH_OK) {
-        oph_error_prepend(err, OPH_BUILD_ERROR, "kernel \"%s\": ", kernel->name);
-        return oph_yaml_place(place, err);
+    op.sources = oph_yaml_new(op.place, OPH_YAML_LIST);
+    op.kind = OPH_DEVICE_CPU;
+    op.call = oph_yaml_new(op.place, OPH_YAML_MAP);
+    OPH_TRY(oph_manifest_begin_schema(&op, op.kernel->doc, err));
+    if (fill_schema(op.schema, op.kernel, err) != OPH_OK) {
+        if (op.graph)
+            return oph_error_prefix(err, OPH_BUILD_ERROR, "the graph: ");
+        oph_error_prepend(err, OPH_BUILD_ERROR, "kernel \"%s\": ", op.kernel->name);
+        return oph_yaml_place(op.place, err);
     }
+    if (op.graph && op.summary->infers)
+        OPH_TRY(oph_schema_add_trait(op.schema, OPH_HAS_INFER, err));
     const struct oph_manifest_op common = op;
     OPH_EACH_DEVICE_KIND (kind) {
         if (kind == OPH_DEVICE_CPU)
@@ -169,6 +164,22 @@ static oph_status add_kernel(struct oph_manifest *manifest, const struct oph_ker
     return OPH_OK;
 }
 
+static oph_status add_kernel(struct oph_manifest *manifest, const struct oph_kernel *kernel, size_t module,
+                             oph_error *err)
+{
+    const struct oph_yaml *place = oph_yaml_new_text(
+        &(struct oph_yaml){.file = kernel->file, .line = kernel->line}, kernel->name);
+    const struct oph_manifest_op *other = oph_manifest_find(manifest, kernel->name);
+    if (other)
+        return oph_yaml_fail(place, err, "there is a kernel \"%s\" already, at %s:%zu",
+                             kernel->name, other->place->file, other->place->line);
+    if (manifest->n_ops == OPH_YAML_MAX_ENTRIES)
+        return oph_yaml_fail(place, err, "a plugin has at most %d kernels", OPH_YAML_MAX_ENTRIES);
+    struct oph_manifest_op op = {.place = place, .reentrant = true, .kernel = kernel, .module = module};
+    OPH_TRY(read_entry(manifest, &op, err));
+    return oph_manifest_add_generated(manifest, op, err);
+}
+
 oph_status oph_manifest_read_kernels(struct oph_manifest *manifest, oph_error *err)
 {
     if (manifest->built && manifest->n_modules)
@@ -179,7 +190,7 @@ oph_status oph_manifest_read_kernels(struct oph_manifest *manifest, oph_error *e
         OPH_TRY(oph_kernels_read(manifest->modules[i].pieces, manifest->modules[i].n_pieces,
                                  &kernels, &count, err));
         for (size_t k = 0; k < count; k++)
-            OPH_TRY(add_kernel(manifest, &kernels[k], err));
+            OPH_TRY(add_kernel(manifest, &kernels[k], i, err));
     }
     return OPH_OK;
 }

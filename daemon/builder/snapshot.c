@@ -11,6 +11,8 @@
 /* A kernel file is packed under one name, with a manifest that no user has written. */
 #define LONE_NAME "kernel" OPH_KERNEL_SUFFIX
 #define LONE_MANIFEST "# Made by ophost for one kernel file.\nsources: [" LONE_NAME "]\n"
+/* A graph is packed with the ops that it calls, so its version changes with theirs. */
+#define USES_NAME "uses.msgpack"
 /* Far more than a module may have, so that one which is too large is told so. */
 #define MAX_PYTHON_BYTES (64 * OPH_MIB)
 
@@ -192,8 +194,9 @@ static oph_status gather_manifest(struct oph_collector *collector, const char *s
         OPH_TRY(oph_disk_read(path, OPH_MAX_MANIFEST_BYTES, &snapshot->text, err));
     }
     OPH_TRY(oph_collector_put(collector, OPH_MANIFEST_NAME, snapshot->text, err));
-    return parse_manifest(snapshot, shown,
-                          (struct oph_manifest_files){collect_module, .arg = collector}, err);
+    struct oph_manifest_files files = {collect_module, collector, !collector->home.path, .uses = snapshot->uses};
+    OPH_TRY(parse_manifest(snapshot, shown, files, err));
+    return snapshot->manifest.graph ? oph_collector_put(collector, USES_NAME, snapshot->uses, err) : OPH_OK;
 }
 
 static oph_status gather(struct oph_snapshot *snapshot, const char *folder, const char *shown,
@@ -260,10 +263,10 @@ oph_status oph_snapshot_of_manifest(const char *path, struct oph_snapshot *out_s
     return gather_manifest(&collector, path, err);
 }
 
-oph_status oph_snapshot_of_text(const char *shown, const char *text,
+oph_status oph_snapshot_of_text(const char *shown, const char *text, struct oph_bytes uses,
                                 struct oph_snapshot *out_snapshot, oph_error *err)
 {
-    *out_snapshot = (struct oph_snapshot){.text = {text, strlen(text)}};
+    *out_snapshot = (struct oph_snapshot){.text = {text, strlen(text)}, .uses = uses};
     OPH_TRY(gather(out_snapshot, NULL, shown, err));
     oph_pack_seal(&out_snapshot->pack);
     return OPH_OK;
@@ -325,9 +328,9 @@ oph_status oph_snapshot_of_pack(const char *shown, int fd, struct oph_snapshot *
     *out_snapshot = (struct oph_snapshot){0};
     OPH_TRY(oph_pack_read(fd, &out_snapshot->pack, err));
     out_snapshot->text = oph_pack_find(pack, OPH_MANIFEST_NAME)->content;
-    OPH_TRY(parse_manifest(out_snapshot, shown,
-                           (struct oph_manifest_files){unpack_module, .arg = &out_snapshot->pack},
-                           err));
+    const struct oph_pack_file *uses = oph_pack_find(pack, USES_NAME);
+    struct oph_manifest_files files = {unpack_module, &out_snapshot->pack, uses != NULL, .uses = uses ? uses->content : (struct oph_bytes){0}};
+    OPH_TRY(parse_manifest(out_snapshot, shown, files, err));
 
     OPH_TRY(check_all_packed(pack, manifest->sources, err));
     OPH_TRY(check_all_packed(pack, manifest->data, err));

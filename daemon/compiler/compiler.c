@@ -75,13 +75,18 @@ static const char *check_reg_info(const struct oph_kernel *kernel,
                       : NULL;
 }
 
+const char *oph_lower_checked(const struct oph_kernel *kernel, const struct oph_kernel_input *inputs,
+                              bool precise, struct oph_lowered *out_lowered)
+{
+    return check_reg_info(kernel, inputs) ?: oph_lower(kernel->function, inputs, precise, NULL, out_lowered);
+}
+
 oph_status oph_kernel_generate(const struct oph_kernel *kernel,
                                const struct oph_kernel_input *inputs, int device_kind, bool precise,
                                struct oph_generated *out_generated, oph_error *err)
 {
     struct oph_lowered lowered;
-    const char *failure = check_reg_info(kernel, inputs)
-                              ?: oph_lower(kernel->function, inputs, precise, NULL, &lowered);
+    const char *failure = oph_lower_checked(kernel, inputs, precise, &lowered);
     if (failure)
         return oph_error_set(err, OPH_INVALID_ARGUMENT, "%s", failure);
     lowered.program->device_kind = device_kind;

@@ -42,6 +42,8 @@ void oph_caller_sweep(struct oph_caller *caller)
 
 bool oph_bound_op_is(const struct oph_bound_op *bound, const struct oph_op_choice *choice)
 {
+    if (choice->graph)
+        return oph_streq(bound->choice.graph, choice->graph);
     return choice->name ? oph_streq(bound->choice.name, choice->name)
                         : bound->op && bound->choice.id == choice->id;
 }
@@ -70,6 +72,7 @@ static void unbind(struct oph_bound_op *bound)
 {
     oph_op_free(bound->op);
     free((char *)bound->choice.formats);
+    free((char *)bound->choice.graph);
     *bound = (struct oph_bound_op){0};
 }
 
@@ -89,11 +92,12 @@ static oph_status bind_new(struct oph_caller *caller, const struct oph_peer_requ
         OPH_BIND_OPTIONS(.name = choice->name, .id = choice->id, .attrs = request->attrs,
                          .n_attrs = request->call == OPH_PEER_OPEN ? request->n_attrs : 0,
                          .precise = choice->precise, .deterministic = choice->deterministic,
-                         .formats = choice->formats),
+                         .formats = choice->formats, .graph = choice->graph),
         &bound->op, err));
     bound->choice = (struct oph_op_choice){oph_op_name(bound->op), oph_op_id(bound->op),
-                                           choice->precise, choice->deterministic, NULL};
-    if (choice->formats && !(bound->choice.formats = strdup(choice->formats)))
+                                           choice->precise, choice->deterministic, NULL, NULL};
+    if ((choice->formats && !(bound->choice.formats = strdup(choice->formats))) ||
+        (choice->graph && !(bound->choice.graph = strdup(choice->graph))))
         return oph_error_no_memory(err);
     return oph_form_read(bound->op, &bound->form, err);
 }
@@ -106,7 +110,7 @@ static oph_status end_binding(struct oph_caller *caller, const struct oph_op_cho
         return status;
     return oph_error_set(err, OPH_TIMEOUT,
                          "op \"%.100s\": it passed its deadline before it was loaded",
-                         choice->name ?: "with that id");
+                         choice->name ?: choice->graph ? "graph" : "with that id");
 }
 
 /* A bound op outlives its plugin, but a peer names the op anew in each call. So it is bound again

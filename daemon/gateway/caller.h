@@ -11,7 +11,7 @@
 
 struct oph_bound_op {
     oph_op *op;
-    struct oph_op_choice choice; /* the name is the op's, and the formats are its own */
+    struct oph_op_choice choice; /* the name is the op's, and the other texts are its own */
     struct oph_form form;
     char version[OPH_VERSION_SIZE]; /* of the calls since the form was read; empty before them */
     bool is_stale;

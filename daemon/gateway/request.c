@@ -26,6 +26,9 @@ static const struct call {
     [OPH_PEER_STATS] = {"stats", NULL, false, CALL_KEYS("call")},
 };
 
+static const char *const *const graph_keys =
+    CALL_KEYS("call", "graph", "attrs", "inputs", "outputs", "timeout", "device", "precise", "deterministic");
+
 /* Nothing else may go into the text that libophost reads. */
 static bool is_word(const char *text, size_t size_bytes)
 {
@@ -58,14 +61,24 @@ static oph_status read_formats(struct oph_peer_request *request, oph_error *err)
     return OPH_OK;
 }
 
+/* In all else, that is an `execute`. */
+static bool is_graph(const struct oph_peer_request *request)
+{
+    return oph_streq(oph_get_str(&request->message.root, "call"), "evaluate");
+}
+
 static oph_status read_op(struct oph_peer_request *request, oph_error *err)
 {
     const msgpack_object *root = &request->message.root, *op = oph_field(root, "op");
     struct oph_op_choice *choice = &request->op;
-    if (op && oph_is_size(op))
-        choice->id = op->via.u64;
-    else if (!(choice->name = oph_as_str(op)))
+    if (is_graph(request)) {
+        if (!(choice->graph = oph_get_str(root, "graph")))
+            return oph_wrong_type("the graph to evaluate", oph_field(root, "graph"), "JSON text", err);
+    } else if (op && oph_is_size(op))
+        { choice->id = op->via.u64; }
+    else if (!(choice->name = oph_as_str(op))) {
         return oph_wrong_type("op", op, "a name or an id", err);
+    }
     OPH_TRY(oph_read_flag(root, "precise", &choice->precise, err));
     OPH_TRY(oph_read_flag(root, "deterministic", &choice->deterministic, err));
     OPH_TRY(read_formats(request, err));
@@ -118,10 +131,11 @@ static oph_status read_call(struct oph_peer_request *request, oph_error *err)
     for (request->call = 0; request->call < OPH_COUNT(calls); request->call++)
         if (oph_streq(calls[request->call].name, name))
             return OPH_OK;
-    if (oph_streq(name, "evaluate"))
-        return oph_refuse(err, "the call \"evaluate\" is not supported in this release");
+    request->call = OPH_PEER_EXECUTE;
+    if (is_graph(request))
+        return OPH_OK;
     return oph_error_set(err, OPH_NOT_FOUND,
-                         "there is no call \"%.100s\"; the calls are execute, infer, supports, "
+                         "there is no call \"%.100s\"; the calls are execute, evaluate, infer, supports, "
                          "open, close, list, describe, load, unload, devices, status and stats",
                          name);
 }
@@ -138,7 +152,7 @@ oph_status oph_peer_request_parse(struct oph_peer_request *request, const void *
     OPH_TRY(read_call(request, err));
     const msgpack_object *root = &request->message.root;
     const struct call *call = &calls[request->call];
-    OPH_TRY(oph_check_keys(root, call->keys, err));
+    OPH_TRY(oph_check_keys(root, is_graph(request) ? graph_keys : call->keys, err));
     OPH_TRY(read_envelope(request, err));
     if (call->subject && !(request->subject = oph_get_str(root, call->subject)))
         return oph_wrong_type(call->subject, oph_field(root, call->subject), "a string", err);

@@ -56,6 +56,7 @@ struct oph_op_choice {
     const char *name; /* NULL where the id counts */
     uint64_t id;
     bool precise, deterministic;
+    const char *graph;   /* in place of both, or NULL */
     const char *formats; /* as oph_bind_options has them, or NULL */
 };
 

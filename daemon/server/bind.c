@@ -20,18 +20,41 @@ static struct oph_hold *find_hold(const struct oph_connection *connection, const
     return NULL;
 }
 
+static void free_hold(struct oph_connection *connection, struct oph_hold *hold)
+{
+    OPH_UNLINK(connection->holds, hold);
+    oph_version_unref(hold->version);
+    free(hold->op);
+    free(hold);
+}
+
 void oph_holds_free(struct oph_connection *connection)
 {
-    for (struct oph_hold *hold; (hold = connection->holds); free(hold)) {
-        connection->holds = hold->next;
-        oph_version_unref(hold->version);
-        free(hold->op);
+    while (connection->holds)
+        free_hold(connection, connection->holds);
+}
+
+struct oph_version *oph_connection_held(const struct oph_connection *connection, const char *op)
+{
+    const struct oph_hold *hold = find_hold(connection, op);
+    return hold && hold->version ? oph_connection_target(connection, op, true) : NULL;
+}
+
+void oph_connection_drop(struct oph_connection *connection, const struct oph_plugin *plugin)
+{
+    OPH_EACH (worker, oph_workers)
+        if (oph_worker_is_current(worker, connection) && oph_members_have_plugin(&worker->members, plugin->id))
+            oph_worker_retire(worker);
+    for (size_t i = 0; i < plugin->op_names.count; i++) {
+        struct oph_hold *hold = find_hold(connection, plugin->op_names.items[i]);
+        if (hold)
+            free_hold(connection, hold);
     }
 }
 
 /* What should serve an op that is bound already. One that a user wrote never turns into the bundled
  * op of its name, which may compute something else. */
-static struct oph_version *target_of(const struct oph_connection *connection, const char *op,
+struct oph_version *oph_connection_target(const struct oph_connection *connection, const char *op,
                                      bool from_user)
 {
     OPH_EACH_PLUGIN (plugin, connection->definitions)
@@ -44,7 +67,7 @@ static struct oph_version *target_of(const struct oph_connection *connection, co
 
 struct oph_version *oph_connection_bound(const struct oph_connection *connection, const char *op)
 {
-    return find_hold(connection, op) ? target_of(connection, op, false) : NULL;
+    return find_hold(connection, op) ? oph_connection_target(connection, op, false) : NULL;
 }
 
 static void hold_op(struct oph_connection *connection, const char *op)
@@ -56,15 +79,17 @@ static void hold_op(struct oph_connection *connection, const char *op)
         hold->next = connection->holds;
         connection->holds = hold;
     }
-    oph_version_assign(&hold->version, target_of(connection, op, true));
+    oph_version_assign(&hold->version, oph_connection_target(connection, op, true));
 }
 
 /* The version that should take over an entry, or NULL while the entry's own is right. */
 static struct oph_version *successor_of(const struct oph_worker *worker, size_t index)
 {
     const struct oph_build *build = worker->entries[index].build;
+    if (!oph_members_have(&worker->members, build->version)) /* it moves with its graph */
+        return NULL;
     struct oph_version *target =
-        target_of(worker->owner, oph_build_op(build), build->version->origin != OPH_ORIGIN_BUNDLED);
+        oph_connection_target(worker->owner, oph_build_op(build), build->version->origin != OPH_ORIGIN_BUNDLED);
     return target == build->version ? NULL : target;
 }
 
@@ -180,7 +205,12 @@ static bool fence_predecessors(const struct oph_connection *connection,
 bool oph_connection_switch(const struct oph_connection *connection,
                            const struct oph_version *version)
 {
-    return !connection->is_warming && fence_predecessors(connection, version, NULL);
+    bool has_switched = !connection->is_warming && fence_predecessors(connection, version, NULL);
+    OPH_EACH (graph, connection->definitions)
+        if (has_switched && graph->uses.count && !graph->is_doomed && !graph->is_tentative)
+            has_switched = !oph_plugin_is_busy(graph) &&
+                           (!graph->serving || fence_predecessors(connection, graph->serving, NULL));
+    return has_switched;
 }
 
 /* Leaves *out_version NULL while the answer may still change. */
@@ -242,7 +272,7 @@ oph_status oph_handle_bind(struct oph_request *request, oph_error *err)
                              OPH_MAX_NAME - 1);
     bool from_user = oph_get_bool(root, "from_user");
     bool is_held = oph_get_bool(root, "again") && find_hold(connection, op);
-    struct oph_version *version = is_held ? target_of(connection, op, from_user) : NULL;
+    struct oph_version *version = is_held ? oph_connection_target(connection, op, from_user) : NULL;
     if (!version)
         OPH_TRY(look_up(request, op, from_user, &version, err));
     if (!version)

@@ -7,6 +7,13 @@
 /* The version that serves an op which the connection has bound, or NULL. */
 struct oph_version *oph_connection_bound(const struct oph_connection *connection, const char *op);
 
+/* What should serve one that is in use, whether or not it is bound. */
+struct oph_version *oph_connection_target(const struct oph_connection *connection, const char *op, bool from_user);
+/* What a bound op's calls go to, if it is a user's; else NULL. */
+struct oph_version *oph_connection_held(const struct oph_connection *connection, const char *op);
+/* Ends the plugin's workers, and lets go of its ops. */
+void oph_connection_drop(struct oph_connection *connection, const struct oph_plugin *plugin);
+
 oph_status oph_handle_bind(struct oph_request *request, oph_error *err);
 /* As soon as the request comes. By the next pass its client may have killed the worker itself and
  * left, and that would pass for a crash. */

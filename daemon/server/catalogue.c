@@ -43,6 +43,7 @@ static void free_plugin(struct oph_plugin *plugin)
     oph_version_unref(plugin->previous);
     oph_plugin_set_files(plugin, (msgpack_object_array){0});
     oph_strings_fini(&plugin->op_names);
+    oph_uses_fini(&plugin->uses);
     oph_closep(&plugin->pack);
     oph_closep(&plugin->failed_pin);
     free(plugin->manifest);

@@ -24,12 +24,18 @@ struct oph_plugin {
     bool is_tentative;            /* it goes, and hides nothing, unless it comes to serve */
     bool is_doubtful;             /* a Python file in a folder of plugins, which need not be one */
     bool is_dormant;              /* such a file that has shown no kernel, which nobody hears of */
+    bool is_replayed;             /* a definition that its client made with an earlier daemon */
     bool has_sender;              /* a request waits for the edit that it sent */
     bool is_doomed;               /* the next sweep frees it */
 
     /* Its source, where that is not the folder at `path`. */
     char *manifest;
     int pack;
+
+    /* Of a graph, by uses.c. */
+    struct oph_uses uses;
+    bool awaits_uses;
+    uint64_t followed_serial;
 
     /* By the watch. */
     struct oph_stamped_file *files;

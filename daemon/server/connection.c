@@ -11,6 +11,7 @@
 #include "report.h"
 #include "source.h"
 #include "stats.h"
+#include "uses.h"
 #include "watch.h"
 #include "worker.h"
 
@@ -41,7 +42,7 @@ static const struct {
     {"load", oph_handle_load, true},          {"unload", oph_handle_unload, true},
     {"define", oph_handle_define, true},      {"ping", handle_ping, false},
     {"stats", oph_handle_stats, false},       {"devices", oph_handle_devices, false},
-    {"source", oph_handle_source, false},
+    {"source", oph_handle_source, false}, {"forget", oph_handle_forget, false},
 };
 
 static oph_status dispatch(struct oph_request *request, oph_error *err)
@@ -218,6 +219,8 @@ void oph_connections_advance(void)
         if (!connection->has_ended) {
             OPH_EACH (plugin, connection->definitions)
                 oph_plugin_advance(plugin);
+            OPH_EACH (plugin, connection->definitions)
+                oph_uses_follow(connection, plugin);
             oph_connection_follow(connection);
         }
         advance_requests(connection);

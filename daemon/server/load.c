@@ -41,6 +41,7 @@ static void reply_when_done(struct oph_request *request)
     const msgpack_object *files = oph_get(oph_get(&request->message.root, "packed"), "files");
     oph_put_json(&reply, "files",
                  files && files->type == MSGPACK_OBJECT_ARRAY ? oph_json_of(files) : json_array());
+    oph_put_int(&reply, "id", (int64_t)plugin->id);
     oph_put_array(&reply, "ops");
     for (size_t i = 0; i < plugin->op_names.count; i++)
         oph_put_str(&reply, NULL, plugin->op_names.items[i]);
@@ -171,14 +172,31 @@ oph_status oph_handle_define(struct oph_request *request, oph_error *err)
     return OPH_OK;
 }
 
+/* One that was replayed has a new id, and no sender ever heard of it. */
+oph_status oph_handle_forget(struct oph_request *request, __attribute__((unused)) oph_error *err)
+{
+    const msgpack_object *root = &request->message.root;
+    OPH_EACH (plugin, request->connection->definitions) {
+        if (oph_strings_has(&plugin->op_names, oph_get_str(root, "op") ?: "") &&
+            (plugin->is_replayed || plugin->id == (uint64_t)oph_get_int(root, "id", 0))) {
+            oph_connection_drop(request->connection, plugin);
+            plugin->is_doomed = true;
+        }
+    }
+    oph_request_acknowledge(request);
+    return OPH_OK;
+}
+
 oph_status oph_definitions_replay(struct oph_connection *connection, msgpack_object_array manifests,
                                   oph_error *err)
 {
     if (manifests.size && oph_settings.read_only)
         return oph_error_set(err, OPH_INVALID_ARGUMENT,
                              "the daemon is read-only, and refuses this connection's definitions");
-    for (uint32_t i = 0; i < manifests.size; i++)
+    for (uint32_t i = 0; i < manifests.size; i++) {
         OPH_TRY(add_definition(connection, oph_as_str(&manifests.ptr[i]) ?: "", err));
+        connection->definitions->is_replayed = true;
+    }
     return OPH_OK;
 }
 

@@ -6,6 +6,7 @@
 
 oph_status oph_handle_load(struct oph_request *request, oph_error *err);
 oph_status oph_handle_unload(struct oph_request *request, oph_error *err);
+oph_status oph_handle_forget(struct oph_request *request, oph_error *err);
 oph_status oph_handle_define(struct oph_request *request, oph_error *err);
 
 /* The edit that the request sent goes on without it. */

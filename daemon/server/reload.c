@@ -5,6 +5,7 @@
 #include "log.h"
 #include "state.h"
 #include "stats.h"
+#include "uses.h"
 #include "watch.h"
 #include "worker.h"
 
@@ -115,6 +116,9 @@ static void take_candidate(struct oph_plugin *plugin, struct oph_message *reply)
     version->origin = plugin->origin;
     oph_replace(&version->plugin, plugin->name);
     oph_replace(&version->path, plugin->path);
+    version->uses = oph_uses_copy(&plugin->uses);
+    for (size_t i = 0; i < version->uses.count; i++)
+        version->devices |= version->uses.items[i].version->devices;
     oph_version_add_first_variants(version);
     plugin->is_read = true;
 
@@ -157,6 +161,8 @@ static void on_read(void *owner, struct oph_message *reply)
     if (lies_dormant(plugin, root))
         return;
     take_op_names(plugin, root);
+    if (oph_uses_take_needs(plugin, root))
+        return;
     oph_error err;
     if (oph_get_error(root, &err) != OPH_OK) {
         fail_step(plugin, &err);
@@ -183,6 +189,7 @@ static void start_reading(struct oph_plugin *plugin, int pack)
         oph_put_str(&request, "manifest", plugin->manifest);
     else if (pack < 0)
         oph_put_str(&request, "path", plugin->path);
+    oph_uses_put(&request, &plugin->uses);
     plugin->reader = oph_job_start("read", &request, pack, on_read, plugin);
 }
 
@@ -272,7 +279,7 @@ static void try_candidate(struct oph_plugin *plugin)
 
 void oph_plugin_advance(struct oph_plugin *plugin)
 {
-    if (plugin->is_doomed || plugin->storer)
+    if (plugin->is_doomed || plugin->storer || plugin->awaits_uses)
         return;
     if (plugin->quiet_at_ns && !oph_time_is_up(plugin->quiet_at_ns))
         return;

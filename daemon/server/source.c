@@ -13,6 +13,7 @@ static void on_generated(void *owner, struct oph_message *answer)
     if (oph_get_error(&answer->root, &err) != OPH_OK) {
         oph_put_error(&reply, &err);
     } else {
+        oph_put_str(&reply, "plan", oph_get_str(&answer->root, "plan"));
         oph_put_str(&reply, "host", oph_get_str(&answer->root, "host"));
         oph_put_str(&reply, "device", oph_get_str(&answer->root, "device"));
     }
@@ -36,6 +37,7 @@ oph_status oph_handle_source(struct oph_request *request, oph_error *err)
     oph_put_str(&message, "origin", version->path);
     oph_put_str(&message, "op", name);
     oph_put_str(&message, "variant", variant);
+    oph_put_bool(&message, "plan", oph_get_bool(root, "plan"));
     request->job = oph_job_start("source", &message, version->read.fds[0], on_generated, request);
     return OPH_OK;
 }

@@ -40,8 +40,10 @@ void oph_version_unref(struct oph_version *version)
         free(build->variant);
         free(build->library);
         free(build->symbol);
+        free(build->callees);
         free(build->error);
     }
+    oph_uses_fini(&version->uses);
     oph_message_fini(&version->read);
     free(version->plugin);
     free(version->path);
@@ -55,6 +57,26 @@ void oph_version_assign(struct oph_version **slot, struct oph_version *version)
     struct oph_version *old = *slot;
     *slot = version ? oph_version_ref(version) : NULL;
     oph_version_unref(old);
+}
+
+struct oph_uses oph_uses_copy(const struct oph_uses *uses)
+{
+    struct oph_uses copy = {oph_need(calloc(uses->count + 1, sizeof *copy.items)), uses->count};
+    for (size_t i = 0; i < uses->count; i++) {
+        oph_replace(&copy.items[i].op, uses->items[i].op);
+        oph_version_assign(&copy.items[i].version, uses->items[i].version);
+    }
+    return copy;
+}
+
+void oph_uses_fini(struct oph_uses *uses)
+{
+    for (size_t i = 0; i < uses->count; i++) {
+        free(uses->items[i].op);
+        oph_version_unref(uses->items[i].version);
+    }
+    free(uses->items);
+    *uses = (struct oph_uses){0};
 }
 
 const msgpack_object *oph_version_op(const struct oph_version *version, const char *name)
@@ -136,6 +158,23 @@ void oph_build_fail(struct oph_build *build, oph_status status, const char *erro
             oph_now_ns() + OPH_MIN(FIRST_BACKOFF_NS << (build->n_failures - 1), MAX_BACKOFF_NS);
 }
 
+static bool take_callees(struct oph_build *build, msgpack_object_array callees)
+{
+    const struct oph_uses *uses = &build->version->uses;
+    free(build->callees);
+    build->callees = callees.size ? oph_need(calloc(callees.size, sizeof(struct oph_build *))) : NULL;
+    for (build->n_callees = 0; build->n_callees < callees.size; build->n_callees++) {
+        const msgpack_object *wanted = &callees.ptr[build->n_callees];
+        struct oph_build **callee = &build->callees[build->n_callees];
+        for (const struct oph_use *use = uses->items; use < uses->items + uses->count; use++)
+            if (oph_streq(use->op, oph_get_str(wanted, "op")))
+                *callee = oph_version_variant(use->version, use->op, oph_get_str(wanted, "variant"));
+        if (!*callee)
+            return false;
+    }
+    return true;
+}
+
 static void take_build(struct oph_build *build, const msgpack_object *reply)
 {
     oph_error err;
@@ -155,6 +194,10 @@ static void take_build(struct oph_build *build, const msgpack_object *reply)
                 !build->is_absent &&
                 !oph_streq(build->variant, oph_get_str(build->op, "first_variant"));
             oph_build_fail(build, err.status, err.message, false);
+            return;
+        }
+        if (!take_callees(build, oph_get_array(item, "callees"))) {
+            oph_build_fail(build, OPH_LIMIT_EXCEEDED, "an op that it calls has its limit of shapes or types", false);
             return;
         }
         oph_replace(&build->library, oph_get_str(item, "library"));
@@ -218,7 +261,7 @@ static bool files_are_there(const struct oph_version *version, const struct oph_
     return !build->library || build->library[0] != '/' || access(build->library, R_OK) == 0;
 }
 
-enum oph_progress oph_version_build(struct oph_version *version, struct oph_build *build,
+static enum oph_progress build_one(struct oph_version *version, struct oph_build *build,
                                     oph_error *err)
 {
     if (build->is_unsuited || (build->retry_ns && !oph_time_is_up(build->retry_ns))) {
@@ -233,4 +276,12 @@ enum oph_progress oph_version_build(struct oph_version *version, struct oph_buil
     if (!version->job)
         start_job(version, build);
     return OPH_PENDING;
+}
+
+enum oph_progress oph_version_build(struct oph_version *version, struct oph_build *build, oph_error *err)
+{
+    enum oph_progress progress = build_one(version, build, err);
+    for (size_t i = 0; progress == OPH_READY && i < build->n_callees; i++)
+        progress = build_one(build->callees[i]->version, build->callees[i], err);
+    return progress;
 }

@@ -18,6 +18,17 @@ enum oph_origin {
     OPH_ORIGIN_BUNDLED
 };
 
+/* An op that a graph calls. */
+struct oph_use {
+    char *op;
+    struct oph_version *version; /* a reference, or NULL until it is found */
+};
+
+struct oph_uses {
+    struct oph_use *items;
+    size_t count;
+};
+
 struct oph_build {
     struct oph_build *next;
     struct oph_version *version; /* which owns it */
@@ -33,6 +44,8 @@ struct oph_build {
         OPH_BUILD_DONE
     } state;
     char *library, *symbol;
+    struct oph_build **callees; /* of a graph, which its version's `uses` keep alive */
+    size_t n_callees;
     bool is_fresh; /* no worker has been given it since the builder vouched for its files */
 
     /* Until retry_ns, whoever asks for it gets the last failure. */
@@ -55,6 +68,7 @@ struct oph_version {
     bool on_trial; /* its builds stand or fall together */
     char *folder;
     struct oph_strings readable; /* what its workers' sandbox lets them read */
+    struct oph_uses uses;
     struct oph_build *builds;
     struct oph_job *job;
 };
@@ -65,6 +79,9 @@ struct oph_version *oph_version_ref(struct oph_version *version);
 void oph_version_unref(struct oph_version *version);
 /* Drops *slot and puts a reference to version, which may be NULL, there. */
 void oph_version_assign(struct oph_version **slot, struct oph_version *version);
+
+struct oph_uses oph_uses_copy(const struct oph_uses *uses);
+void oph_uses_fini(struct oph_uses *uses);
 
 /* NULL when the version, which may be NULL, has no such op. */
 const msgpack_object *oph_version_op(const struct oph_version *version, const char *name);
@@ -79,7 +96,7 @@ void oph_version_add_first_variants(struct oph_version *version);
 /* Where the op runs when nothing says where. */
 oph_device oph_version_default_device(const struct oph_version *version, const msgpack_object *op);
 
-/* Has the variant built, again if its files have left the cache. */
+/* Has the variant built, with those that it calls, and again if its files have left the cache. */
 enum oph_progress oph_version_build(struct oph_version *version, struct oph_build *build,
                                     oph_error *err);
 

@@ -30,13 +30,32 @@ static struct oph_worker_entry *find_entry(struct oph_worker *worker, const stru
     return NULL;
 }
 
+static void put_paths(struct oph_writer *message, const struct oph_version *version)
+{
+    for (size_t i = 0; i < version->readable.count; i++)
+        oph_put_str(message, NULL, version->readable.items[i]);
+    for (size_t i = 0; i < version->uses.count; i++)
+        put_paths(message, version->uses.items[i].version);
+}
+
+static void put_callees(struct oph_writer *message, struct oph_worker *worker, const struct oph_build *build)
+{
+    oph_put_array(message, "callees");
+    for (size_t i = 0; i < build->n_callees; i++) {
+        oph_put_map(message, NULL);
+        oph_put_str(message, "op", oph_build_op(build->callees[i]));
+        oph_put_int(message, "entry", find_entry(worker, build->callees[i]) - worker->entries);
+        oph_put_end(message);
+    }
+    oph_put_end(message);
+}
+
 static void put_readable(struct oph_writer *message, struct oph_version *const *versions,
                          size_t count)
 {
     oph_put_array(message, "readable");
     for (size_t k = 0; k < count; k++)
-        for (size_t i = 0; i < versions[k]->readable.count; i++)
-            oph_put_str(message, NULL, versions[k]->readable.items[i]);
+        put_paths(message, versions[k]);
     oph_put_end(message);
 }
 
@@ -54,6 +73,7 @@ static void load_next(struct oph_worker *worker)
         oph_put_str(&request, "symbol", build->symbol);
         put_readable(&request, &build->version, 1);
         oph_put_object(&request, "op", build->op);
+        put_callees(&request, worker, build);
         oph_put_str(&request, "folder", build->version->folder);
         oph_put_object(&request, "data", oph_get(&build->version->read.root, "data"));
         oph_channel_send(worker->child->channel, &request, NULL, 0);
@@ -250,6 +270,11 @@ static oph_status start_worker(const void *owner, struct oph_version *version,
 
 static oph_status want_entry(struct oph_worker *worker, struct oph_build *build, oph_error *err)
 {
+    for (size_t i = 0; i < build->n_callees; i++) {
+        const struct oph_worker_entry *callee = find_entry(worker, build->callees[i]);
+        if (!callee || callee->state == OPH_ENTRY_REFUSED)
+            OPH_TRY(want_entry(worker, build->callees[i], err));
+    }
     struct oph_worker_entry *entry = find_entry(worker, build);
     if (!entry && worker->n_entries == OPH_MAX_ENTRIES)
         return oph_error_set(err, OPH_LIMIT_EXCEEDED, "a worker holds at most %d variants",
@@ -270,7 +295,7 @@ static bool can_take(const struct oph_worker *worker, const void *owner,
                      const struct oph_version *version)
 {
     return worker->owner == owner && oph_members_have(&worker->members, version) &&
-           (!worker->retired || (worker->loading && worker->loading->version == version));
+           (!worker->retired || (worker->loading && (worker->loading->version == version || version->uses.count)));
 }
 
 /* A group's older worker serves until it is retired, so that nobody moves who may not have to. */

@@ -2,6 +2,7 @@
 #include "call.h"
 
 #include "arguments.h"
+#include "callees.h"
 #include "compute.h"
 #include "general.h"
 #include "staging.h"
@@ -220,4 +221,13 @@ static __attribute__((noinline)) oph_status take_steps(struct oph_frame *frame,
 oph_status oph_frame_call(struct oph_frame *frame, struct oph_slot *slot, oph_error *err)
 {
     return OPH_UNLIKELY(frame->has_steps) ? take_steps(frame, slot, err) : oph_compute(frame, err);
+}
+
+void oph_frame_fini(struct oph_frame *frame)
+{
+    oph_callees_fini(frame);
+    oph_arguments_fini(frame);
+    oph_staging_fini(frame);
+    oph_context_fini(&frame->context);
+    free(frame->kept_scratch);
 }

@@ -8,4 +8,6 @@
 OPH_MUST_CHECK oph_status oph_frame_call(struct oph_frame *frame, struct oph_slot *slot,
                                          oph_error *err);
 
+void oph_frame_fini(struct oph_frame *frame);
+
 #endif

@@ -6,8 +6,13 @@
 #include "guard.h"
 #include "staging.h"
 
+/* A large block is kept for the lane's next call, since its pages would each fault again. */
+#define LEAST_KEPT_BYTES (64 * OPH_KIB)
+#define MAX_KEPT_BYTES (64 * OPH_MIB)
+
 struct oph_scratch {
     struct oph_scratch *next;
+    size_t size_bytes;
     _Alignas(64) char bytes[];
 };
 
@@ -56,23 +61,57 @@ static void parallel_for(oph_context *ctx, int64_t count, int64_t grain, oph_ran
     oph_pool_run(count, grain, run_range, &loop);
 }
 
+static void free_blocks(struct oph_scratch *next)
+{
+    for (struct oph_scratch *block; (block = next); free(block))
+        next = block->next;
+}
+
+/* A thread takes the whole list while it looks, and another then finds none. */
+static struct oph_scratch *take_spare(struct oph_call_context *context, size_t size_bytes)
+{
+    struct oph_scratch *block = size_bytes < LEAST_KEPT_BYTES ? NULL : atomic_exchange(&context->spare, NULL);
+    if (!block)
+        return NULL;
+    atomic_store(&context->spare, block->next);
+    if (block->size_bytes < size_bytes)
+        free(oph_steal(&block));
+    return block;
+}
+
 static void *scratch(oph_context *ctx, size_t size_bytes)
 {
     struct oph_call_context *context = (struct oph_call_context *)ctx;
-    struct oph_scratch *block = NULL;
-    if (size_bytes > OPH_MAX_REGION_BYTES ||
-        posix_memalign((void **)&block, 64, sizeof *block + size_bytes) != 0)
-        return NULL;
+    struct oph_scratch *block = take_spare(context, size_bytes);
+    if (!block) {
+        if (size_bytes > OPH_MAX_REGION_BYTES || posix_memalign((void **)&block, 64, sizeof *block + size_bytes) != 0)
+            return NULL;
+        block->size_bytes = size_bytes;
+    }
     block->next = atomic_exchange_explicit(&context->scratch, block, memory_order_relaxed);
     return block->bytes;
 }
 
 void oph_context_free_scratch(struct oph_call_context *context)
 {
-    struct oph_scratch *next =
-        atomic_exchange_explicit(&context->scratch, NULL, memory_order_relaxed);
-    for (struct oph_scratch *block; (block = next); free(block))
+    struct oph_scratch *next = atomic_exchange_explicit(&context->scratch, NULL, memory_order_relaxed), *kept = NULL;
+    size_t kept_bytes = 0;
+    for (struct oph_scratch *block; (block = next);) {
         next = block->next;
+        if (block->size_bytes < LEAST_KEPT_BYTES || (kept_bytes += block->size_bytes) > MAX_KEPT_BYTES) {
+            free(block);
+            continue;
+        }
+        block->next = kept;
+        kept = block;
+    }
+    if (kept)
+        free_blocks(atomic_exchange(&context->spare, kept));
+}
+
+void oph_context_fini(struct oph_call_context *context)
+{
+    free_blocks(atomic_exchange(&context->spare, NULL));
 }
 
 static const void *data(oph_context *ctx, const char *name, size_t *out_size_bytes)

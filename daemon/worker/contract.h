@@ -4,7 +4,7 @@
  *     With the door as fd, and then the tallies unless calls are not counted. Comes first, and is
  *     not answered. `devices` is the set of kinds that its plugins' ops have.
  *
- * {entry, op, variant, library, symbol, folder, data: [name], readable}
+ * {entry, op, variant, library, symbol, folder, data: [name], readable, callees: [{op, entry}]}
  *     Loads one variant of one op as the entry with that number. `op` is the builder's description.
  *     With no `library` there is nothing to load, and the entry takes no call.
  *  -> {}, {error}, or {outdated: true} when the sandbox that it entered lacks one of those paths

@@ -1,6 +1,7 @@
 /* Opens a variant's library, finds its functions and prepares their forms. */
 #include "entry.h"
 
+#include "callees.h"
 #include "contract.h"
 #include "staging.h"
 
@@ -95,6 +96,8 @@ static oph_status find_functions(struct oph_entry *entry, const msgpack_object *
     const char *path = oph_get_str(request, "library"), *symbol = oph_get_str(request, "symbol");
     void *library;
     OPH_TRY(open_library(path, &library, err));
+    if (oph_get_bool(oph_get(request, "op"), "graph"))
+        OPH_TRY(oph_callees_link(entry, library, request, err));
     if (entry->is_staged)
         OPH_TRY(load_program(entry, library, symbol, err));
     if (entry->device->id.device_type == OPH_DEVICE_CUDA)
@@ -152,6 +155,7 @@ static void free_entry(struct oph_entry **entry)
     oph_launch_rule_free((*entry)->launch_rule);
     free((*entry)->kernel_name);
     free((*entry)->typed);
+    free((*entry)->callees);
     free(*entry);
 }
 

@@ -44,6 +44,7 @@ struct oph_entry {
     struct oph_tvm_ffi tvm_ffi;
     void *program; /* the device's, or NULL */
     char *kernel_name;
+    uint16_t *callees; /* the entries that a graph calls */
 };
 
 extern struct oph_entry *_Atomic oph_entries[OPH_MAX_ENTRIES];

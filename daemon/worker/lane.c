@@ -1,7 +1,6 @@
 /* Waits for a lane's calls, runs them and answers. */
 #include "lane.h"
 
-#include "arguments.h"
 #include "call.h"
 #include "contract.h"
 #include "daemon/device/device.h"
@@ -9,7 +8,6 @@
 #include "protocol/region.h"
 #include "protocol/spin.h"
 #include "request.h"
-#include "staging.h"
 #include "tally.h"
 #include "turn.h"
 
@@ -179,9 +177,7 @@ static bool run_request(struct lane *lane, struct oph_slot *slot, uint32_t numbe
 
 static void close_lane(struct lane *lane)
 {
-    oph_arguments_fini(&lane->frame);
-    oph_staging_fini(&lane->frame);
-    free(lane->frame.kept_scratch);
+    oph_frame_fini(&lane->frame);
     /* Release: whoever sees this also sees our last answer. */
     atomic_store_explicit(&lane->memory->superseded, 1, memory_order_release);
     pthread_mutex_lock(&lanes.lock);

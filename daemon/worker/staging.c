@@ -271,6 +271,15 @@ oph_status oph_staging_read(struct oph_frame *frame, void *host, void *buffer, s
     return oph_staging_settle(frame, err);
 }
 
+oph_status oph_staging_write(struct oph_frame *frame, void *buffer, void *host, size_t size_bytes,
+                             oph_error *err)
+{
+    if (size_bytes)
+        OPH_TRY(frame->staging->device->ops->upload(frame->stream, buffer, host, size_bytes, err));
+    frame->staging->has_queued = true;
+    return oph_staging_settle(frame, err);
+}
+
 static oph_status fetch(struct oph_frame *frame, const struct placed *placed, oph_error *err)
 {
     struct oph_staging *staging = frame->staging;

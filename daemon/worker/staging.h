@@ -25,6 +25,9 @@ OPH_MUST_CHECK oph_status oph_staging_settle(struct oph_frame *frame, oph_error 
 /* Waits for all that is queued on the stream, and copies. */
 OPH_MUST_CHECK oph_status oph_staging_read(struct oph_frame *frame, void *host, void *buffer,
                                            size_t size_bytes, oph_error *err);
+/* The other way, and waits for it. */
+OPH_MUST_CHECK oph_status oph_staging_write(struct oph_frame *frame, void *buffer, void *host,
+                                            size_t size_bytes, oph_error *err);
 /* One more buffer for the op, until oph_staging_end. */
 OPH_MUST_CHECK oph_status oph_staging_take(struct oph_frame *frame, size_t size_bytes,
                                            void **out_buffer, oph_error *err);

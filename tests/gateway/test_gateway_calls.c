@@ -77,7 +77,7 @@ TEST(errors_of_ops_keep_their_kinds)
     require_refusal(ASK(peer, "%s", scalar_request("pid", 1, ", 'outputs': [null, null]")),
                     "invalid_argument", "2 outputs");
     require_refusal(ASK(peer, "{'call': 'evaluate'}"), "invalid_argument",
-                    "not supported in this release");
+                    "expected JSON text");
     require_service(peer);
 }
 

@@ -41,7 +41,7 @@ def device_daemon(_own_environment):
             paths = filter(None, [STANDIN, os.environ.get("LD_LIBRARY_PATH")])
             patch.setenv("LD_LIBRARY_PATH", os.pathsep.join(paths))
             assert ctypes.CDLL(os.path.join(STANDIN, "libcuda.so.1")).cuInit(0) == 0
-        owner = ophost.connect(plugins=DEVICE_OPS)
+        owner = ophost.connect(plugins=[DEVICE_OPS, OPS])
     with owner:
         yield owner.address
 

@@ -1,6 +1,7 @@
 """What the tests of kernels share."""
 
 import functools
+import os
 from pathlib import Path
 
 import numpy as np
@@ -31,6 +32,11 @@ class Target:
         if self.name == "cpu":
             return {"float32": 3e-6, "float64": 1e-15}[np.dtype(dtype).name] + ulp
         return ulp * (4 if self.name == "precise" else 16)
+
+
+def seeds(first, last):
+    first, _, last = os.environ.get("OPHOST_TEST_SEEDS", f"{first}-{last}").partition("-")
+    return pytest.mark.parametrize("seed", range(int(first), int(last or first) + 1))
 
 
 def run_file(path, source):

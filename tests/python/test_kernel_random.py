@@ -4,23 +4,17 @@ OPHOST_TEST_SEEDS=100-2000 runs those seeds on every target; add `-k cpu` or the
 """
 
 import contextlib
-import os
 
 import pytest
 
 import ophost
-from kernel_support import Target, as_tuple, assert_agrees, dirty_like, needs_cuda, run_file
+from kernel_support import Target, as_tuple, assert_agrees, dirty_like, needs_cuda, run_file, seeds
 from random_inputs import SIZES, arguments, large_sizes
 from random_kernels import RandomKernel
 
 # As errors, these are how plain Python reports an integer's division by zero.
 pytestmark = pytest.mark.filterwarnings("error:// or % by zero")
 FAILURES = (IndexError, OverflowError, ZeroDivisionError, RuntimeWarning)
-
-
-def seeds(first, last):
-    first, _, last = os.environ.get("OPHOST_TEST_SEEDS", f"{first}-{last}").partition("-")
-    return pytest.mark.parametrize("seed", range(int(first), int(last or first) + 1))
 
 
 def generated(seed, folder):

@@ -217,9 +217,46 @@ static inline PyObject *persist(attempt_function attempt, struct oph_py_op *self
     return result;
 }
 
+static bool has_lazy(PyObject *const *values, Py_ssize_t count, bool looks_inside)
+{
+    for (Py_ssize_t i = 0; i < count; i++) {
+        PyObject *value = values[i];
+        if (PyObject_HasAttrString((PyObject *)Py_TYPE(value), "_is_ophost_lazy") ||
+            (looks_inside && (PyList_CheckExact(value) || PyTuple_CheckExact(value)) &&
+             has_lazy(PySequence_Fast_ITEMS(value), PySequence_Fast_GET_SIZE(value), false)))
+            return true;
+    }
+    return false;
+}
+
+/* A lazy tensor is refused like any other object, so only a call that failed looks for one. */
+static OPH_COLD PyObject *add_node_instead(PyObject *self, PyObject *const *values,
+                                           Py_ssize_t n_inputs, PyObject *names)
+{
+    PyObject *type, *error, *traceback;
+    PyErr_Fetch(&type, &error, &traceback);
+    bool is_lazy = has_lazy(values, n_inputs, true);
+    PyErr_Restore(type, error, traceback);
+    if (!is_lazy)
+        return NULL;
+    PyErr_Clear();
+    OPH_PY_OWNED PyObject *inputs = PyTuple_New(n_inputs);
+    OPH_PY_OWNED PyObject *keywords = PyDict_New();
+    if (!inputs || !keywords)
+        return NULL;
+    for (Py_ssize_t i = 0; i < n_inputs; i++)
+        PyTuple_SET_ITEM(inputs, i, Py_NewRef(values[i]));
+    for (Py_ssize_t i = 0; names && i < PyTuple_GET_SIZE(names); i++)
+        if (PyDict_SetItem(keywords, PyTuple_GET_ITEM(names, i), values[n_inputs + i]) < 0)
+            return NULL;
+    return PyObject_CallMethod(self, "_add_node", "OO", inputs, keywords);
+}
+
 PyObject *oph_py_invoke_call(PyObject *self, PyObject *const *values, size_t count, PyObject *names)
 {
-    return persist(try_execute, (struct oph_py_op *)self, values, PyVectorcall_NARGS(count), names);
+    Py_ssize_t n_inputs = PyVectorcall_NARGS(count);
+    return persist(try_execute, (struct oph_py_op *)self, values, n_inputs, names)
+               ?: add_node_instead(self, values, n_inputs, names);
 }
 
 PyObject *oph_py_invoke_submit(struct oph_py_op *self, PyObject *const *values, Py_ssize_t n_inputs,

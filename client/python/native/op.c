@@ -38,6 +38,14 @@ static PyObject *op_schema(struct oph_py_op *self, PyObject *Py_UNUSED(args))
     return oph_py_take_json(ok, json);
 }
 
+static PyObject *op_plan(struct oph_py_op *self, PyObject *Py_UNUSED(args))
+{
+    oph_error err;
+    char *json = NULL;
+    bool ok = OPH_PY_TRY(self->connection, &err, oph_op_plan(self->op, &json, &err));
+    return oph_py_take_json(ok, json);
+}
+
 static PyObject *op_warm(struct oph_py_op *self, PyObject *Py_UNUSED(args))
 {
     oph_error err;
@@ -52,7 +60,7 @@ static PyObject *op_note_version(struct oph_py_op *self, PyObject *text)
     return version && oph_py_op_note_version(self, version) ? Py_NewRef(Py_None) : NULL;
 }
 
-/* op is a name or an id. attrs is a private dict, so what is borrowed from it lasts without the
+/* op is a name, an id, or a graph's text in a tuple. attrs is a private dict, so what is borrowed from it lasts without the
  * GIL. */
 static bool bind(struct oph_py_op *self, PyObject *op, PyObject *attrs, oph_bind_options options)
 {
@@ -65,7 +73,9 @@ static bool bind(struct oph_py_op *self, PyObject *op, PyObject *attrs, oph_bind
     options.attrs = keywords.attrs;
     options.n_attrs = keywords.options.n_attrs;
 
-    if (!PyLong_Check(op) || PyBool_Check(op))
+    if (PyTuple_CheckExact(op) && PyTuple_GET_SIZE(op) == 1)
+        options.graph = oph_py_utf8(PyTuple_GET_ITEM(op, 0), "the graph");
+    else if (!PyLong_Check(op) || PyBool_Check(op))
         options.name = oph_py_utf8(op, "the op's name");
     else if ((options.id = PyLong_AsUnsignedLongLong(op)) == UINT64_MAX && PyErr_Occurred())
         return oph_py_refuse("%R is no op's id, expected 0 to 2**64 - 1", op);
@@ -140,6 +150,7 @@ static PyObject *op_str(struct oph_py_op *self)
 static PyMethodDef methods[] = {
     {"_infer", OPH_PY_METHOD(oph_py_invoke_infer), METH_FASTCALL | METH_KEYWORDS, NULL},
     {"_note_version", OPH_PY_METHOD(op_note_version), METH_O, NULL},
+    {"_plan", OPH_PY_METHOD(op_plan), METH_NOARGS, NULL},
     {"_schema", OPH_PY_METHOD(op_schema), METH_NOARGS, NULL},
     {"_set_roles", OPH_PY_METHOD(op_set_roles), METH_VARARGS, NULL},
     {"_source", OPH_PY_METHOD(oph_py_invoke_source), METH_FASTCALL | METH_KEYWORDS, NULL},

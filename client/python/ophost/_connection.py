@@ -35,6 +35,7 @@ class Connection(_native.Connection):
     lineage: bytes  # the same in every unpickled copy
     definitions: dict[frozenset[str], str]  # manifests by their ops' names, oldest first
     kernel_names: dict[str, str]  # those that compile() has claimed, with their manifests
+    gradients: dict[str, Any]  # by op name: a function, or what binds an op
     loaded: dict[str, bytes]  # paths by plugin name
     roles: dict[str, Roles]  # as last learnt, by op name, which spares a bind the asking
     pollers: dict[object, Poller]  # by event loop
@@ -47,6 +48,7 @@ class Connection(_native.Connection):
         self.lineage = os.urandom(16)
         self.definitions = {}
         self.kernel_names = {}
+        self.gradients = {}
         self.loaded = {}
         self.roles = {}
         self.pollers = {}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+import functools
 import json
 import os
 import re
@@ -21,6 +22,9 @@ from ophost._tensor import empty, upload
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
+
+    from ophost._evaluator import Evaluator
+    from ophost.graph import Fused, Lazy, Plan
 
     Path = str | bytes | os.PathLike[str] | os.PathLike[bytes]
     Attribute = bool | int | float | str | np.generic | Sequence[Any] | NDArray[Any]
@@ -205,6 +209,47 @@ class Host:
         if name in dir(self.ops) or self._connection.manifest_of(name):
             return False
         return self._connection.kernel_names.setdefault(name, manifest) == manifest
+
+    @functools.cached_property
+    def _evaluator(self) -> Evaluator:
+        from ophost._evaluator import Evaluator
+
+        return Evaluator(self._connection)
+
+    def evaluate(
+        self,
+        results: Lazy | Sequence[Lazy],
+        *,
+        fuse: bool = True,
+        precise: bool = False,
+        out: Any = None,
+        device: object = None,
+        timeout: float | None = None,
+    ) -> Any:
+        """Computes a lazy tensor, or a list of them, in one round trip."""
+        return self._evaluator.evaluate(results, fuse, precise, out=out, device=device, timeout=timeout)
+
+    def explain(self, results: Lazy | Sequence[Lazy], *, fuse: bool = True, graphviz: Path | None = None) -> Plan:
+        """What fuses, and why the rest does not. With `graphviz`, also writes that file."""
+        return self._evaluator.explain(results, fuse, graphviz)
+
+    def profile(
+        self,
+        results: Lazy | Sequence[Lazy],
+        *,
+        fuse: bool = True,
+        precise: bool = False,
+        device: object = None,
+        timeout: float | None = None,
+    ) -> Plan:
+        """As explain(), with each step's median time over a few runs."""
+        return self._evaluator.profile(results, fuse, precise, device=device, timeout=timeout)
+
+    def fuse(self, function: Callable[..., Any], *, fuse: bool = True, precise: bool = False) -> Fused:
+        """The function as one op, traced on lazy tensors once for each signature."""
+        from ophost._fused import Fused
+
+        return Fused(self._connection, function, fuse, precise)
 
     def load(self, path: Path) -> builtins.list[dict[str, Any]]:
         """Adds a plugin, or a folder of them, to the daemon. Returns each one's name and ops."""

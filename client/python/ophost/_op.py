@@ -51,22 +51,24 @@ class Support(NamedTuple):
 
 def bind(
     connection: Connection,
-    name_or_id: str | int,
+    name_or_id: str | int | tuple[str],
     attrs: dict[str, Any],
     choices: Choices = _NO_CHOICES,
 ) -> Op:
+    """A graph's text, in a tuple, may stand for the name."""
     op = Op(connection, name_or_id, attrs, choices, threading.local())
-    op._attrs = {name: _frozen(value) for name, value in attrs.items()}
+    op._attrs = {name: frozen(value) for name, value in attrs.items()}
     op._choices = choices
+    op._graph = name_or_id if isinstance(name_or_id, tuple) else None
     op._adopt(connection.roles.get(op.name) or roles_of(op.schema))
     return op
 
 
-def _frozen(value: Any) -> Any:
+def frozen(value: Any) -> Any:
     """The op keeps the values that a list had, whatever becomes of the list."""
     if isinstance(value, np.ndarray):
         value = value.tolist()
-    return tuple(map(_frozen, value)) if isinstance(value, (list, tuple, range)) else value
+    return tuple(map(frozen, value)) if isinstance(value, (list, tuple, range)) else value
 
 
 def _formats_text(formats: Mapping[str, str]) -> str | None:
@@ -108,14 +110,16 @@ class Op(_native.Op):
 
     Call it with its inputs in order, then any attributes and the options `out`, `out_shape`,
     `out_dtype`, `timeout` and `device` by keyword. It returns one result, or a tuple of them.
+    With a lazy tensor among the inputs, it adds a node to that graph instead.
     """
 
-    __slots__ = ("__weakref__", "_attrs", "_choices", "_roles")
+    __slots__ = ("__weakref__", "_attrs", "_choices", "_graph", "_roles")
     __doc__ = _Doc(__doc__)
     __signature__ = _Signature()
 
     _attrs: dict[str, Any]
     _choices: Choices
+    _graph: tuple[str] | None
     _roles: Roles
 
     @property
@@ -164,7 +168,7 @@ class Op(_native.Op):
             choices.deterministic if deterministic is None else bool(deterministic),
             choices.formats if formats is None else _formats_text(formats),
         )
-        return bind(self._connection, self.name, dict(self._attrs), choices)
+        return bind(self._connection, self._graph or self.name, dict(self._attrs), choices)
 
     def infer(self, /, *inputs: Any, **attrs_and_options: Any) -> list[Any]:
         """Each output's Spec, for inputs given as Specs, (dtype, shape) pairs or arrays.
@@ -194,10 +198,17 @@ class Op(_native.Op):
         return Future(self, self._submit(*inputs, **attrs_and_options))
 
     def _adopt(self, roles: Roles) -> None:
-        self._roles = self._connection.roles[self.name] = roles
+        self._roles = roles
+        if not self._graph:  # of which there may be any number
+            self._connection.roles[self.name] = roles
         self._set_roles(roles.lists, roles.strings, roles.mutables, roles.list_outputs)
 
-    # The extension calls these four.
+    # The extension calls these five.
+
+    def _add_node(self, inputs: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+        from ophost._graph_calls import call
+
+        return call(self, inputs, keywords)
 
     def _relearn(self) -> None:
         with contextlib.suppress(Error):  # the refusal that led here says more
@@ -237,7 +248,7 @@ class Op(_native.Op):
         return hash(str(self))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return bind, (self._connection, self.name, self._attrs, self._choices)
+        return bind, (self._connection, self._graph or self.name, self._attrs, self._choices)
 
     def __deepcopy__(self, memo: object) -> Op:
         """It keeps the connection. Only a state can change, and a copy must not share that."""

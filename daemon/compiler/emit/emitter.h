@@ -36,7 +36,7 @@ struct oph_emitter {
     size_t n_report_words;       /* the most that a device's stage reports */
     const struct oph_stmt *loop; /* the innermost */
 
-    bool has_vectors;
+    bool has_vectors, has_services;
     /* In a vector loop. */
     const struct oph_stmt *vector_loop;
     const char *on; /* the variable with a bit for each lane that runs */
@@ -97,6 +97,10 @@ void oph_emit_vector_loop(struct oph_emitter *emitter, const struct oph_stmt *lo
                           const char *first, const char *count);
 /* False for one that all lanes do as one. */
 bool oph_emit_vector_statement(struct oph_emitter *emitter, const struct oph_stmt *stmt);
+
+/* ---- calls.c ---- */
+
+void oph_emit_call(struct oph_emitter *emitter, const struct oph_stmt *stmt);
 
 /* ---- stages.c ---- */
 

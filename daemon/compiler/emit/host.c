@@ -1,5 +1,6 @@
 /* Writes the op's function, and puts the files together. */
 #include "emitter.h"
+#include "graph.h"
 
 static const char *signature_text(const struct oph_program *program)
 {
@@ -21,7 +22,7 @@ static void emit_notes(struct oph_code *code, const struct oph_program *program)
     oph_code_line(code, " */");
 }
 
-static void emit_heading(struct oph_emitter *emitter, struct oph_code *code)
+static void emit_heading(struct oph_emitter *emitter, struct oph_code *code, const char *symbol)
 {
     const struct oph_program *program = emitter->program;
     struct oph_code parameters = {0};
@@ -35,7 +36,7 @@ static void emit_heading(struct oph_emitter *emitter, struct oph_code *code)
         oph_code_line(&parameters, "%s %s", type == OPH_T_I64 ? "int64_t" : oph_value_type(type),
                       oph_var_name(emitter, program->attrs[i]));
     }
-    oph_code_line(code, "int " OPH_KERNEL_SYMBOL "(\n    %s)\n{",
+    oph_code_line(code, "int %s(\n    %s)\n{", symbol,
                   oph_code_join(&parameters, ",\n    "));
 }
 
@@ -115,6 +116,25 @@ static void emit_temporaries(struct oph_emitter *emitter)
     }
 }
 
+static void emit_inference(struct oph_emitter *emitter)
+{
+    const struct oph_program *program = emitter->program;
+    struct oph_code heading = {0};
+    emit_heading(emitter, &heading, OPH_GRAPH_INFER_SYMBOL);
+    emitter->code->indent--;
+    oph_code_append(emitter->code, &heading);
+    emitter->code->indent++;
+    emit_tensors(emitter, OPH_INPUT);
+    oph_emit_block(emitter, program->prologue);
+    for (size_t i = 0; i < program->n_arrays; i++) {
+        struct oph_array *array = program->arrays[i];
+        for (int axis = 0; array->role == OPH_OUTPUT && axis < array->rank; axis++)
+            oph_code_line(emitter->code, "%stensor->shape[%d] = %s;", oph_array_name(emitter, array),
+                          axis, oph_scalar(emitter, array->extents[axis]));
+    }
+    oph_code_line(emitter->code, "return 0;\n}\n");
+}
+
 static const char *device_text(const struct oph_emitter *emitter)
 {
     if (emitter->program->device_kind == OPH_DEVICE_CPU || !emitter->n_stages)
@@ -127,7 +147,7 @@ struct oph_generated oph_emit(const struct oph_program *program)
 {
     struct oph_code file = {0}, heading = {0}, body = {.indent = 1};
     struct oph_emitter emitter = {program, .code = &body};
-    emit_heading(&emitter, &heading);
+    emit_heading(&emitter, &heading, OPH_KERNEL_SYMBOL);
     emit_tensors(&emitter, OPH_INPUT);
     oph_emit_block(&emitter, program->prologue);
     emit_tensors(&emitter, OPH_OUTPUT);
@@ -135,11 +155,16 @@ struct oph_generated oph_emit(const struct oph_program *program)
     oph_code_line(&body, "%s", "");
     oph_emit_block(&emitter, program->body);
     oph_code_line(&body, "return 0;\n}\n");
+    if (program->infers)
+        emit_inference(&emitter);
     oph_forget_names(&emitter);
 
     emit_notes(&file, program);
     oph_code_line(&file, "#include <ophost/kernel/host.h>%s\n",
                   emitter.has_vectors ? "\n#include <ophost/kernel/lanes.h>" : "");
+    if (emitter.has_services)
+        oph_code_line(&file, "#include <ophost/kernel/graph.h>\n\n"
+                             "struct oph_graph_services oph_graph_services;\n");
     oph_code_open(&file, "static const struct oph_fault oph_faults[] =");
     oph_code_line(&file, "{0},");
     oph_code_append(&file, &emitter.faults);

@@ -188,6 +188,11 @@ static void emit_statement(struct oph_emitter *emitter, const struct oph_stmt *s
     case OPH_S_STAGE:
         oph_emit_stage(emitter, stmt);
         break;
+    case OPH_S_INFER:
+    case OPH_S_CALL:
+    case OPH_S_CLOCK:
+        oph_emit_call(emitter, stmt);
+        break;
     default: /* memory is taken at the start of the function */
         break;
     }

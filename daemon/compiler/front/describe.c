@@ -194,18 +194,20 @@ static const char *output_dimensions(struct description *description,
     return list;
 }
 
+const char *oph_attr_declaration(const struct oph_expr *value)
+{
+    return value->type == OPH_T_BOOL  ? value->integer ? "bool = true" : "bool = false"
+           : value->type == OPH_T_I64 ? oph_pool_format("int = %lld", (long long)value->integer)
+                                      : oph_pool_format("float = %.17g", value->real);
+}
+
 static void describe_attrs(struct description *description)
 {
     const struct oph_program *program = description->lowered.program;
     struct oph_kernel *kernel = description->kernel;
-    for (size_t i = 0; i < program->n_attrs; i++) {
-        const struct oph_expr *value = description->lowered.defaults[i];
+    for (size_t i = 0; i < program->n_attrs; i++)
         *OPH_APPEND(kernel->attrs, kernel->n_attrs) = (struct oph_kernel_attr){
-            program->attrs[i]->name,
-            value->type == OPH_T_BOOL  ? value->integer ? "bool = true" : "bool = false"
-            : value->type == OPH_T_I64 ? oph_pool_format("int = %lld", (long long)value->integer)
-                                       : oph_pool_format("float = %.17g", value->real)};
-    }
+            program->attrs[i]->name, oph_attr_declaration(description->lowered.defaults[i])};
 }
 
 static void name_tensors(struct description *description)

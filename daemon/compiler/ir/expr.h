@@ -105,6 +105,7 @@ struct oph_array {
     struct oph_spot spot;
     bool is_written;
 
+    struct oph_array *replacement;
     uint64_t stamp;
     const char *c_name;
 };
@@ -183,7 +184,7 @@ bool oph_expr_reads(const struct oph_expr *expr, const struct oph_array *array);
 /* The same operation on other operands. */
 const struct oph_expr *oph_expr_like(const struct oph_expr *like,
                                      const struct oph_expr *const *operands);
-/* With each variable that has a `replacement` replaced. */
+/* With each variable and array that has a `replacement` replaced. */
 const struct oph_expr *oph_expr_rewrite(const struct oph_expr *expr);
 const struct oph_expr *oph_expr_replace(const struct oph_expr *expr, const struct oph_expr *part,
                                         const struct oph_expr *with);

@@ -63,6 +63,8 @@ const struct oph_expr *oph_expr_replace(const struct oph_expr *expr, const struc
         operands[i] = oph_expr_replace(expr->operands[i], part, with);
         has_changed |= operands[i] != expr->operands[i];
     }
+    if (!part && expr->op == OPH_X_LOAD && expr->array->replacement)
+        return oph_load(expr->array->replacement, operands);
     return has_changed ? oph_expr_like(expr, operands) : expr;
 }
 

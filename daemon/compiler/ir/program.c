@@ -136,6 +136,7 @@ static struct oph_stmt *copy(const struct oph_stmt *stmt)
 {
     struct oph_stmt *twin = oph_stmt_new(*stmt);
     twin->next = NULL;
+    twin->array = stmt->array && stmt->array->replacement ? stmt->array->replacement : stmt->array;
     OPH_EACH_EXPR (expr, twin)
         *expr = oph_expr_rewrite(*expr);
     struct oph_var *var = stmt->var;

@@ -15,7 +15,29 @@ enum oph_stmt_kind {
     OPH_S_PREFETCH, /* what lies some way past the element in value will be wanted */
     OPH_S_IF,       /* if value: body, else otherwise */
     OPH_S_FOR,      /* for var in range(begin, end, step), which are stable: body */
-    OPH_S_STAGE     /* body is a function for threads, or a device's kernel */
+    OPH_S_STAGE,    /* body is a function for threads, or a device's kernel */
+    /* Only at the top of a graph, where no pass sees them. */
+    OPH_S_INFER, /* declares the extents of a call's outputs */
+    OPH_S_CALL,
+    OPH_S_CLOCK /* declares var as the time, once the device is idle */
+};
+
+struct oph_call_item {
+    size_t slot; /* among the schema's tensors */
+    enum oph_type type;
+    int rank;
+    const struct oph_expr *extents[OPH_MAX_RANK];
+    struct oph_array *array;
+};
+
+/* Of an op that the worker has loaded beside the graph. */
+struct oph_call {
+    const char *label;
+    size_t callee;
+    const struct oph_schema *schema;
+    const oph_value *attrs;
+    struct oph_call_item *items; /* inputs, and then the outputs that are not in place */
+    size_t n_inputs, n_items;
 };
 
 struct oph_fault {
@@ -68,6 +90,7 @@ struct oph_stmt {
     struct oph_stmt *body, *otherwise;
     struct oph_array *array;
     struct oph_fault *fault;
+    const struct oph_call *call;
     struct oph_loop loop;
     bool has_fallback; /* `otherwise` does the same as `body`, plainly, and is not tuned */
     bool ends_loop;    /* once its condition is false, the loop around it has no more to do */
@@ -90,6 +113,7 @@ struct oph_program {
 
     int device_kind;
     bool precise;
+    bool infers;        /* it has a second function, which only works out the outputs' shapes */
     const char **notes; /* lines for whoever reads the generated code */
     size_t n_notes;
 };

@@ -129,6 +129,9 @@ typedef struct oph_bind_options {
     /* NULL, or the formats of some tensors, such as "x=NHWC,y=NCHW". They choose among an op's
      * signatures, where otherwise the first that fits the dtypes is taken. */
     const char *formats;
+    /* In place of a name or an id: a graph, as JSON text. It is compiled once for each content, and
+     * is then an op like any other. */
+    const char *graph;
 } oph_bind_options;
 
 /* For C: oph_bind_with(connection, OPH_BIND_OPTIONS(.name = "add", .precise = true), &op, &err). */
@@ -235,6 +238,9 @@ OPH_API OPH_MUST_CHECK oph_status oph_op_supports(oph_op *op, const oph_spec *co
 OPH_API OPH_MUST_CHECK oph_status oph_op_source(oph_op *op, const oph_spec *const *inputs,
                                                 size_t n_inputs, const oph_call_options *options,
                                                 char **out_host, char **out_device, oph_error *err);
+
+/* The steps of a graph, and why what is stored did not fuse. The caller passes it to free(). */
+OPH_API OPH_MUST_CHECK oph_status oph_op_plan(oph_op *op, char **out_json, oph_error *err);
 
 /* Starts a call. A connection's submitted calls to one plugin run in order.
  *
