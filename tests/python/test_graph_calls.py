@@ -46,7 +46,7 @@ def test_each_form_of_tensor_keeps_its_meaning(host):
         (least, ops.extremes(x)[0]),
         (by_columns * 2, np.ascontiguousarray(ops.columns(m)[0]) * 2),
         (stored, ops.columns(m)[1]),
-        (ops.mode.using(formats={"x": "NHWC"})(a.astype("int32")), ops.mode.using(formats={"x": "NHWC"})(x.astype("int32"))),
+        (ops.mode.using(formats={"x": "NHWC"})(graph.cast(x[:3], "int32")), ops.mode.using(formats={"x": "NHWC"})(x[:3].astype("int32"))),
     ]
     for actual, (_, expected) in zip(host.evaluate([y for y, _ in pairs]), pairs, strict=True):
         assert_same(actual, expected)
