@@ -274,8 +274,9 @@ static void emit_launch(const struct stage *stage)
 void oph_emit_stage(struct oph_emitter *emitter, const struct oph_stmt *stmt)
 {
     struct stage stage = {emitter, stmt, .number = ++emitter->n_stages, .known = oph_fresh_stamp()};
-    for (int i = 0; i < stmt->n_spread; i++)
-        stage.last = (stage.last ?: stmt)->body;
+    stage.last = stmt->n_spread ? stmt->body : NULL;
+    for (int i = 1; i < stmt->n_spread; i++)
+        stage.last = stage.last->body;
     OPH_EACH (inner, stmt->body)
         oph_stmt_visit(inner, note_statement, &stage);
     OPH_EACH (inner, stmt->body)

@@ -153,7 +153,8 @@ static void emit_store(struct oph_emitter *emitter, const struct oph_stmt *stmt)
 static void emit_statement(struct oph_emitter *emitter, const struct oph_stmt *stmt)
 {
     struct oph_code *code = emitter->code;
-    const char *name = stmt->var ? oph_var_name(emitter, stmt->var) : NULL;
+    bool has_var = stmt->kind <= OPH_S_SET || stmt->kind == OPH_S_INDEX;
+    const char *name = has_var ? oph_var_name(emitter, stmt->var) : NULL;
     switch (stmt->kind) {
     case OPH_S_LET:
         oph_code_line(code, "%s%s %s = %s;", stmt->var->is_mutable ? "" : "const ",

@@ -88,8 +88,9 @@ static void emit_if(struct oph_emitter *emitter, const struct oph_stmt *stmt)
 bool oph_emit_vector_statement(struct oph_emitter *emitter, const struct oph_stmt *stmt)
 {
     if (stmt->kind == OPH_S_FOR || stmt->kind == OPH_S_PREFETCH ||
-        (stmt->var ? stmt->var->spread != OPH_VARYING
-                   : stmt->kind != OPH_S_STORE && oph_spread_of(stmt->value) == OPH_UNIFORM))
+        (stmt->kind <= OPH_S_SET || stmt->kind == OPH_S_INDEX
+             ? stmt->var->spread != OPH_VARYING
+             : stmt->kind != OPH_S_STORE && oph_spread_of(stmt->value) == OPH_UNIFORM))
         return false;
     if (stmt->kind == OPH_S_LET)
         oph_code_line(emitter->code, "%s%s %s = %s;", stmt->var->is_mutable ? "" : "const ",

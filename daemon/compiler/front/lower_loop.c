@@ -20,7 +20,8 @@ static void read_range(struct oph_lowering *lowering, const struct oph_token *na
 {
     static const char *const names[] = {"first", "limit", "step"};
     const struct oph_expr *bounds[] = {oph_index(0), oph_index(0), oph_index(1)};
-    for (size_t i = 0; oph_check_arguments(lowering, call, 1, 3) && i < call->count; i++) {
+    for (size_t i = 0; oph_check_arguments(lowering, call, 1, 3) && i < OPH_MIN(call->count, 3);
+         i++) {
         size_t at = call->count == 1 ? 1 : i;
         bounds[at] =
             read_bound(lowering, oph_lower_expression(lowering, call->children[i]), names[at]);

@@ -15,8 +15,8 @@ static const struct oph_token *end_of_value(const struct oph_token *token)
 }
 
 #define EACH_ITEM(item, opening)                                                                   \
-    for (const struct oph_token *item = (opening) + 1; oph_token_nesting(item) >= 0;               \
-         item = end_of_value(item), item += oph_token_is(item, ","))
+    for (const struct oph_token *(item) = (opening) + 1; oph_token_nesting(item) >= 0;             \
+         (item) = end_of_value(item), (item) += oph_token_is(item, ","))
 
 /* DataType.F32_Default, or ("float32", "DefaultFormat"). False for a dtype that kernels lack. */
 static bool read_cell(const struct oph_token *cell, enum oph_type *out_type)

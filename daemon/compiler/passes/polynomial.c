@@ -125,7 +125,7 @@ static const struct oph_expr *bounded_product(const struct oph_monomial *monomia
 {
     int degree = degree_of(monomial);
     const struct oph_expr *product = oph_index(llabs(monomial->factor));
-    int64_t most = INT64_C(1) << ilogb(room / (double)product->integer) / degree;
+    int64_t most = INT64_C(1) << ilogb(room / (double)product->integer) / OPH_MAX(degree, 1);
     for (int i = 0; i < degree; i++) {
         const struct oph_expr *atom = monomial->atoms[i]->expr;
         product = oph_binary(OPH_X_MULTIPLY, product, atom);

@@ -72,10 +72,8 @@ static int own_facts(struct oph_facts *facts, struct oph_atom *atom, struct oph_
 static int gather(struct oph_facts *facts, struct oph_atom *atom, int sign, struct oph_fact own[2],
                   const struct oph_fact **out_list, int64_t *out_factors)
 {
-    const struct oph_fact *all[MAX_FACTS_TRIED + 2];
+    const struct oph_fact *all[MAX_FACTS_TRIED + 2] = {&own[0], &own[1]};
     int n_all = own_facts(facts, atom, own), count = 0;
-    all[0] = &own[0];
-    all[1] = &own[1];
     int n_own = n_all, n_seen = 0;
     for (const struct oph_fact *fact = atom->facts; fact && n_seen < 16 * MAX_FACTS_TRIED;
          fact = fact->older, n_seen++) {
@@ -83,7 +81,7 @@ static int gather(struct oph_facts *facts, struct oph_atom *atom, int sign, stru
         if (n_all - n_own < MAX_FACTS_TRIED)
             all[n_all++] = fact;
     }
-    for (int i = 0; i < n_all; i++) {
+    for (int i = 0; i < n_all && all[i]; i++) {
         struct oph_polynomial rest, slope = oph_polynomial_split(all[i]->value, atom, &rest);
         if (oph_polynomial_is_constant(&slope) && slope.constant * sign > 0) {
             out_list[count] = all[i];

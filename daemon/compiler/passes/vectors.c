@@ -81,7 +81,7 @@ static double choose_loop(struct chooser *chooser, struct oph_stmt *stmt)
         return scalar;
     double vector = INFINITY;
     chooser->size = 0;
-    if (!(loop->not_vector = oph_lanes_begin(stmt)) && trips >= LANES / 2)
+    if (!(loop->not_vector = oph_lanes_begin(stmt)) && 2 * trips >= LANES)
         vector = ceil(trips / LANES) * (1 + vector_cost(chooser, stmt->body)) +
                  FOLD_COST * (double)loop->n_reductions;
     oph_lanes_end(stmt);
