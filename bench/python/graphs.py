@@ -3,6 +3,7 @@
 Each side makes its own results. PyTorch runs on one thread and on all, and the faster counts.
 """
 
+import ctypes
 import os
 import tempfile
 import time
@@ -11,6 +12,7 @@ from unittest import mock
 import jax
 import numpy as np
 import torch
+from torch._inductor.cpu_vec_isa import pick_vec_isa
 
 import ophost
 from graph_cases import CASES, EAGER, JAX, OPHOST, TORCH
@@ -19,6 +21,8 @@ from ophost import graph
 
 PEERS = ["eager PyTorch", "torch.compile", "jax.jit"]
 THREAD_COUNTS = sorted({1, len(os.sched_getaffinity(0))})
+INDUCTOR = {"cpp.use_decompose_tanh": True}  # which nearly halves its LSTM cell
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 
 
 def print_row(*cells):
@@ -68,12 +72,16 @@ def time_case(settings, host, case):
         return Contender(expression, names, prepare).back_to_back, seconds
 
     measures, firsts = {}, {}
-    measures["ophost"], _ = measure(host.fuse(case.over(OPHOST)), [host.tensor(x, "cpu") for x in arrays])
-    measures["jax.jit", 0], _ = measure(jax.jit(case.over(JAX)), [*map(jax.device_put, arrays)], None, "wait(f(*inputs))")
+    measures["ophost"], _ = measure(
+        host.fuse(case.over(OPHOST)), [host.tensor(x, "cpu") for x in arrays]
+    )
+    measures["jax.jit", 0], _ = measure(
+        jax.jit(case.over(JAX)), [*map(jax.device_put, arrays)], None, "wait(f(*inputs))"
+    )
     torch.compiler.reset()
     for n in THREAD_COUNTS:
         measures["eager PyTorch", n], _ = measure(case.over(EAGER), tensors, n)
-        compiled = torch.compile(case.over(TORCH), dynamic=False, fullgraph=True)
+        compiled = torch.compile(case.over(TORCH), dynamic=False, fullgraph=True, options=INDUCTOR)
         measures["torch.compile", n], firsts[n] = measure(compiled, tensors, n)
     t = sample(measures, settings.rounds)
     best = {peer: min((t[key] for key in t if key[0] == peer), key=np.median) for peer in PEERS}
@@ -82,18 +90,25 @@ def time_case(settings, host, case):
 
 def steady_state(settings, host):
     torch.compile(lambda x: x.sin() + 1)(torch.ones(64))  # its set-up is not any one graph's
+    print(f"  torch.compile uses {pick_vec_isa() or 'scalar code'}")
     print_row("", "ophost", *PEERS, "first calls")
     speedups, shares = {}, []
     for case in CASES:
         ours, peers, (own_first, their_first) = time_case(settings, host, case)
         speedups[case.label] = {peer: ratio(seconds, ours) for peer, seconds in peers.items()}
         shares.append(own_first / their_first)
-        print_row(case.label, *map(microseconds, [ours, *peers.values()]), f"{own_first:.2f} / {their_first:.2f} s")
+        print_row(
+            case.label,
+            *map(microseconds, [ours, *peers.values()]),
+            f"{own_first:.2f} / {their_first:.2f} s",
+        )
     for label, by_peer in speedups.items():
         print_target(f"{label}: best peer / ophost", min(by_peer.values()), "x", at_least=0.9)
     for peer in PEERS:
         mean = np.exp(np.log([by_peer[peer] for by_peer in speedups.values()]).mean())
-        print_target(f"{peer} / ophost, geometric mean", mean, "x", at_least=3 if peer == PEERS[0] else 1)
+        print_target(
+            f"{peer} / ophost, geometric mean", mean, "x", at_least=3 if peer == PEERS[0] else 1
+        )
     print_target("first call / torch.compile's, worst case", max(shares), "x", at_most=0.2)
 
 
@@ -105,7 +120,10 @@ def tiny_tensors(settings, host):
     measures = {"fused": Contender("fused(x, x)", names).check(expected).back_to_back}
     measures["op"] = Contender("op(x, x)", names).back_to_back
     t = sample(measures, settings.rounds)
-    print(f"\nOn 16 floats: five ops fused {microseconds(t['fused'])}, bias_gelu {microseconds(t['op'])}")
+    print(
+        f"\nOn 16 floats: five ops fused {microseconds(t['fused'])}, "
+        f"bias_gelu {microseconds(t['op'])}"
+    )
     print_target("fused function / one op's call", ratio(t["fused"], t["op"]), "x", at_most=2)
 
 
@@ -127,6 +145,9 @@ def long_graphs(host):
 
 
 def run(settings):
+    # Or in some runs the peers' results are born on fresh pages, which costs them tenfold.
+    ctypes.CDLL(None).mallopt(M_TRIM_THRESHOLD, 1 << 30)
+    ctypes.CDLL(None).mallopt(M_MMAP_THRESHOLD, 32 << 20)
     print(f"\nGraphs, with inputs from host.empty; jax {jax.__version__}")
     with ophost.connect() as host:
         steady_state(settings, host)

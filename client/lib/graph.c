@@ -68,7 +68,8 @@ static oph_status make_room(oph_connection *connection, oph_error *err)
     return OPH_OK;
 }
 
-oph_status oph_graph_hold(oph_connection *connection, const char *text, char out_name[OPH_MAX_NAME], oph_error *err)
+oph_status oph_graph_hold(oph_connection *connection, const char *text, char out_name[OPH_MAX_NAME],
+                          oph_error *err)
 {
     text += strncmp(text, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
     text += strspn(text, " \t\r\n");

@@ -322,5 +322,7 @@ oph_status oph_op_plan(oph_op *op, char **out_json, oph_error *err)
     oph_status status = oph_ask(op->connection, &request, -1, NULL, &answer, err);
     if (status != OPH_OK)
         return oph_error_prefix(err, status, "op \"%s\": ", op->name);
-    return (*out_json = strdup(oph_get_str(&answer.reply.root, "plan") ?: "")) ? OPH_OK : oph_error_no_memory(err);
+    return (*out_json = strdup(oph_get_str(&answer.reply.root, "plan") ?: ""))
+               ? OPH_OK
+               : oph_error_no_memory(err);
 }

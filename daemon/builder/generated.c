@@ -14,7 +14,8 @@ oph_status oph_generated_of(const struct oph_manifest_op *op, const struct oph_v
                             struct oph_generated *out_generated, oph_error *err)
 {
     if (op->graph)
-        return oph_graph_generate(op->graph, oph_device_kind(variant->device), variant->precise, out_generated, err);
+        return oph_graph_generate(op->graph, oph_device_kind(variant->device), variant->precise,
+                                  out_generated, err);
     struct oph_kernel_input inputs[OPH_MAX_TENSORS];
     for (size_t i = 0; i < variant->n_types; i++)
         inputs[i] = (struct oph_kernel_input){oph_variant_dtype(op->schema, variant, i),

@@ -204,7 +204,8 @@ static oph_status run_store(struct job *job, oph_error *err)
     return oph_store_pack(&job->snapshot.pack, path, err);
 }
 
-static void put_callees(struct oph_writer *reply, const struct oph_graph_summary *summary, const struct oph_variant *own)
+static void put_callees(struct oph_writer *reply, const struct oph_graph_summary *summary,
+                        const struct oph_variant *own)
 {
     oph_put_array(reply, "callees");
     for (size_t i = 0; i < summary->n_callees; i++) {

@@ -98,7 +98,7 @@ struct oph_manifest_files {
     void *arg;
     bool is_definition;
     struct oph_bytes uses; /* what the daemon says of a graph's ops, as a message */
-    bool is_lone; /* the manifest stands for one such file, and has its path in messages */
+    bool is_lone;          /* the manifest stands for one such file, and has its path in messages */
 };
 
 struct oph_manifest {

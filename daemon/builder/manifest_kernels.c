@@ -138,7 +138,8 @@ static oph_status read_entry(const struct oph_manifest *manifest, struct oph_man
     return OPH_OK;
 }
 
-oph_status oph_manifest_add_generated(struct oph_manifest *manifest, struct oph_manifest_op op, oph_error *err)
+oph_status oph_manifest_add_generated(struct oph_manifest *manifest, struct oph_manifest_op op,
+                                      oph_error *err)
 {
     op.sources = oph_yaml_new(op.place, OPH_YAML_LIST);
     op.kind = OPH_DEVICE_CPU;
@@ -164,8 +165,8 @@ oph_status oph_manifest_add_generated(struct oph_manifest *manifest, struct oph_
     return OPH_OK;
 }
 
-static oph_status add_kernel(struct oph_manifest *manifest, const struct oph_kernel *kernel, size_t module,
-                             oph_error *err)
+static oph_status add_kernel(struct oph_manifest *manifest, const struct oph_kernel *kernel,
+                             size_t module, oph_error *err)
 {
     const struct oph_yaml *place = oph_yaml_new_text(
         &(struct oph_yaml){.file = kernel->file, .line = kernel->line}, kernel->name);
@@ -175,7 +176,8 @@ static oph_status add_kernel(struct oph_manifest *manifest, const struct oph_ker
                              kernel->name, other->place->file, other->place->line);
     if (manifest->n_ops == OPH_YAML_MAX_ENTRIES)
         return oph_yaml_fail(place, err, "a plugin has at most %d kernels", OPH_YAML_MAX_ENTRIES);
-    struct oph_manifest_op op = {.place = place, .reentrant = true, .kernel = kernel, .module = module};
+    struct oph_manifest_op op = {
+        .place = place, .reentrant = true, .kernel = kernel, .module = module};
     OPH_TRY(read_entry(manifest, &op, err));
     return oph_manifest_add_generated(manifest, op, err);
 }

@@ -194,9 +194,11 @@ static oph_status gather_manifest(struct oph_collector *collector, const char *s
         OPH_TRY(oph_disk_read(path, OPH_MAX_MANIFEST_BYTES, &snapshot->text, err));
     }
     OPH_TRY(oph_collector_put(collector, OPH_MANIFEST_NAME, snapshot->text, err));
-    struct oph_manifest_files files = {collect_module, collector, !collector->home.path, .uses = snapshot->uses};
+    struct oph_manifest_files files = {collect_module, collector, !collector->home.path,
+                                       .uses = snapshot->uses};
     OPH_TRY(parse_manifest(snapshot, shown, files, err));
-    return snapshot->manifest.graph ? oph_collector_put(collector, USES_NAME, snapshot->uses, err) : OPH_OK;
+    return snapshot->manifest.graph ? oph_collector_put(collector, USES_NAME, snapshot->uses, err)
+                                    : OPH_OK;
 }
 
 static oph_status gather(struct oph_snapshot *snapshot, const char *folder, const char *shown,
@@ -329,7 +331,8 @@ oph_status oph_snapshot_of_pack(const char *shown, int fd, struct oph_snapshot *
     OPH_TRY(oph_pack_read(fd, &out_snapshot->pack, err));
     out_snapshot->text = oph_pack_find(pack, OPH_MANIFEST_NAME)->content;
     const struct oph_pack_file *uses = oph_pack_find(pack, USES_NAME);
-    struct oph_manifest_files files = {unpack_module, &out_snapshot->pack, uses != NULL, .uses = uses ? uses->content : (struct oph_bytes){0}};
+    struct oph_manifest_files files = {unpack_module, &out_snapshot->pack, uses != NULL,
+                                       .uses = uses ? uses->content : (struct oph_bytes){0}};
     OPH_TRY(parse_manifest(out_snapshot, shown, files, err));
 
     OPH_TRY(check_all_packed(pack, manifest->sources, err));

@@ -15,8 +15,8 @@ struct oph_stamped {
 struct oph_snapshot {
     struct oph_pack pack;
     struct oph_manifest manifest;
-    json_t *index;              /* a built plugin's, or NULL */
-    struct oph_bytes text;      /* the manifest's */
+    json_t *index;         /* a built plugin's, or NULL */
+    struct oph_bytes text; /* the manifest's */
     struct oph_bytes uses;
     struct oph_stamped *looked; /* every path that was read, or looked for */
     size_t n_looked;
@@ -32,8 +32,10 @@ bool oph_snapshot_is_marked(const char *path);
 OPH_MUST_CHECK oph_status oph_snapshot_of_manifest(const char *path,
                                                    struct oph_snapshot *out_snapshot,
                                                    oph_error *err);
-/* `shown` stands for the folder in messages. `uses` is empty unless it is a graph that calls ops. */
-OPH_MUST_CHECK oph_status oph_snapshot_of_text(const char *shown, const char *text, struct oph_bytes uses,
+/* `shown` stands for the folder in messages. `uses` is empty unless it is a graph that calls ops.
+ */
+OPH_MUST_CHECK oph_status oph_snapshot_of_text(const char *shown, const char *text,
+                                               struct oph_bytes uses,
                                                struct oph_snapshot *out_snapshot, oph_error *err);
 OPH_MUST_CHECK oph_status oph_snapshot_of_pack(const char *shown, int fd,
                                                struct oph_snapshot *out_snapshot, oph_error *err);

@@ -75,10 +75,12 @@ static const char *check_reg_info(const struct oph_kernel *kernel,
                       : NULL;
 }
 
-const char *oph_lower_checked(const struct oph_kernel *kernel, const struct oph_kernel_input *inputs,
-                              bool precise, struct oph_lowered *out_lowered)
+const char *oph_lower_checked(const struct oph_kernel *kernel,
+                              const struct oph_kernel_input *inputs, bool precise,
+                              struct oph_lowered *out_lowered)
 {
-    return check_reg_info(kernel, inputs) ?: oph_lower(kernel->function, inputs, precise, NULL, out_lowered);
+    return check_reg_info(kernel, inputs)
+               ?: oph_lower(kernel->function, inputs, precise, NULL, out_lowered);
 }
 
 oph_status oph_kernel_generate(const struct oph_kernel *kernel,

@@ -94,8 +94,12 @@ static oph_status bind_new(struct oph_caller *caller, const struct oph_peer_requ
                          .precise = choice->precise, .deterministic = choice->deterministic,
                          .formats = choice->formats, .graph = choice->graph),
         &bound->op, err));
-    bound->choice = (struct oph_op_choice){oph_op_name(bound->op), oph_op_id(bound->op),
-                                           choice->precise, choice->deterministic, NULL, NULL};
+    bound->choice = (struct oph_op_choice){oph_op_name(bound->op),
+                                           oph_op_id(bound->op),
+                                           choice->precise,
+                                           choice->deterministic,
+                                           NULL,
+                                           NULL};
     if ((choice->formats && !(bound->choice.formats = strdup(choice->formats))) ||
         (choice->graph && !(bound->choice.graph = strdup(choice->graph))))
         return oph_error_no_memory(err);
@@ -110,7 +114,9 @@ static oph_status end_binding(struct oph_caller *caller, const struct oph_op_cho
         return status;
     return oph_error_set(err, OPH_TIMEOUT,
                          "op \"%.100s\": it passed its deadline before it was loaded",
-                         choice->name ?: choice->graph ? "graph" : "with that id");
+                         choice->name
+                             ?: choice->graph ? "graph"
+                                              : "with that id");
 }
 
 /* A bound op outlives its plugin, but a peer names the op anew in each call. So it is bound again

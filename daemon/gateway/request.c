@@ -26,8 +26,8 @@ static const struct call {
     [OPH_PEER_STATS] = {"stats", NULL, false, CALL_KEYS("call")},
 };
 
-static const char *const *const graph_keys =
-    CALL_KEYS("call", "graph", "attrs", "inputs", "outputs", "timeout", "device", "precise", "deterministic");
+static const char *const *const graph_keys = CALL_KEYS(
+    "call", "graph", "attrs", "inputs", "outputs", "timeout", "device", "precise", "deterministic");
 
 /* Nothing else may go into the text that libophost reads. */
 static bool is_word(const char *text, size_t size_bytes)
@@ -73,10 +73,11 @@ static oph_status read_op(struct oph_peer_request *request, oph_error *err)
     struct oph_op_choice *choice = &request->op;
     if (is_graph(request)) {
         if (!(choice->graph = oph_get_str(root, "graph")))
-            return oph_wrong_type("the graph to evaluate", oph_field(root, "graph"), "JSON text", err);
-    } else if (op && oph_is_size(op))
-        { choice->id = op->via.u64; }
-    else if (!(choice->name = oph_as_str(op))) {
+            return oph_wrong_type("the graph to evaluate", oph_field(root, "graph"), "JSON text",
+                                  err);
+    } else if (op && oph_is_size(op)) {
+        choice->id = op->via.u64;
+    } else if (!(choice->name = oph_as_str(op))) {
         return oph_wrong_type("op", op, "a name or an id", err);
     }
     OPH_TRY(oph_read_flag(root, "precise", &choice->precise, err));
@@ -134,10 +135,11 @@ static oph_status read_call(struct oph_peer_request *request, oph_error *err)
     request->call = OPH_PEER_EXECUTE;
     if (is_graph(request))
         return OPH_OK;
-    return oph_error_set(err, OPH_NOT_FOUND,
-                         "there is no call \"%.100s\"; the calls are execute, evaluate, infer, supports, "
-                         "open, close, list, describe, load, unload, devices, status and stats",
-                         name);
+    return oph_error_set(
+        err, OPH_NOT_FOUND,
+        "there is no call \"%.100s\"; the calls are execute, evaluate, infer, supports, "
+        "open, close, list, describe, load, unload, devices, status and stats",
+        name);
 }
 
 oph_status oph_peer_request_parse(struct oph_peer_request *request, const void *bytes,

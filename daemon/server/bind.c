@@ -43,7 +43,8 @@ struct oph_version *oph_connection_held(const struct oph_connection *connection,
 void oph_connection_drop(struct oph_connection *connection, const struct oph_plugin *plugin)
 {
     OPH_EACH (worker, oph_workers)
-        if (oph_worker_is_current(worker, connection) && oph_members_have_plugin(&worker->members, plugin->id))
+        if (oph_worker_is_current(worker, connection) &&
+            oph_members_have_plugin(&worker->members, plugin->id))
             oph_worker_retire(worker);
     for (size_t i = 0; i < plugin->op_names.count; i++) {
         struct oph_hold *hold = find_hold(connection, plugin->op_names.items[i]);
@@ -55,7 +56,7 @@ void oph_connection_drop(struct oph_connection *connection, const struct oph_plu
 /* What should serve an op that is bound already. One that a user wrote never turns into the bundled
  * op of its name, which may compute something else. */
 struct oph_version *oph_connection_target(const struct oph_connection *connection, const char *op,
-                                     bool from_user)
+                                          bool from_user)
 {
     OPH_EACH_PLUGIN (plugin, connection->definitions)
         if (!plugin->is_doomed && !(from_user && plugin->origin == OPH_ORIGIN_BUNDLED) &&
@@ -88,8 +89,8 @@ static struct oph_version *successor_of(const struct oph_worker *worker, size_t 
     const struct oph_build *build = worker->entries[index].build;
     if (!oph_members_have(&worker->members, build->version)) /* it moves with its graph */
         return NULL;
-    struct oph_version *target =
-        oph_connection_target(worker->owner, oph_build_op(build), build->version->origin != OPH_ORIGIN_BUNDLED);
+    struct oph_version *target = oph_connection_target(
+        worker->owner, oph_build_op(build), build->version->origin != OPH_ORIGIN_BUNDLED);
     return target == build->version ? NULL : target;
 }
 
@@ -208,8 +209,9 @@ bool oph_connection_switch(const struct oph_connection *connection,
     bool has_switched = !connection->is_warming && fence_predecessors(connection, version, NULL);
     OPH_EACH (graph, connection->definitions)
         if (has_switched && graph->uses.count && !graph->is_doomed && !graph->is_tentative)
-            has_switched = !oph_plugin_is_busy(graph) &&
-                           (!graph->serving || fence_predecessors(connection, graph->serving, NULL));
+            has_switched =
+                !oph_plugin_is_busy(graph) &&
+                (!graph->serving || fence_predecessors(connection, graph->serving, NULL));
     return has_switched;
 }
 

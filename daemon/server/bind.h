@@ -8,7 +8,8 @@
 struct oph_version *oph_connection_bound(const struct oph_connection *connection, const char *op);
 
 /* What should serve one that is in use, whether or not it is bound. */
-struct oph_version *oph_connection_target(const struct oph_connection *connection, const char *op, bool from_user);
+struct oph_version *oph_connection_target(const struct oph_connection *connection, const char *op,
+                                          bool from_user);
 /* What a bound op's calls go to, if it is a user's; else NULL. */
 struct oph_version *oph_connection_held(const struct oph_connection *connection, const char *op);
 /* Ends the plugin's workers, and lets go of its ops. */

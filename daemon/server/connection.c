@@ -42,7 +42,7 @@ static const struct {
     {"load", oph_handle_load, true},          {"unload", oph_handle_unload, true},
     {"define", oph_handle_define, true},      {"ping", handle_ping, false},
     {"stats", oph_handle_stats, false},       {"devices", oph_handle_devices, false},
-    {"source", oph_handle_source, false}, {"forget", oph_handle_forget, false},
+    {"source", oph_handle_source, false},     {"forget", oph_handle_forget, false},
 };
 
 static oph_status dispatch(struct oph_request *request, oph_error *err)

@@ -9,7 +9,8 @@ bool oph_uses_take_needs(struct oph_plugin *plugin, const msgpack_object *reply)
     msgpack_object_array needs = oph_get_array(reply, "needs");
     if (!needs.size || plugin->uses.count)
         return false;
-    plugin->uses = (struct oph_uses){oph_need(calloc(needs.size, sizeof(struct oph_use))), needs.size};
+    plugin->uses =
+        (struct oph_uses){oph_need(calloc(needs.size, sizeof(struct oph_use))), needs.size};
     for (size_t i = 0; i < needs.size; i++)
         oph_replace(&plugin->uses.items[i].op, oph_as_str(&needs.ptr[i]) ?: "");
     return plugin->is_dirty = plugin->awaits_uses = true;
@@ -27,7 +28,8 @@ void oph_uses_put(struct oph_writer *request, const struct oph_uses *uses)
         oph_put_map(request, NULL);
         oph_put_str(request, "version", use->version->name);
         oph_put_object(request, "op", op);
-        oph_put_object(request, "module", module >= 0 && module < modules.size ? &modules.ptr[module] : NULL);
+        oph_put_object(request, "module",
+                       module >= 0 && module < modules.size ? &modules.ptr[module] : NULL);
         oph_put_end(request);
     }
     oph_put_end(request);
@@ -47,7 +49,9 @@ static oph_status find_first(struct oph_connection *connection, struct oph_use *
 {
     struct oph_plugin *winner = oph_catalogue_winner(connection->definitions, use->op);
     struct oph_version *version = oph_connection_held(connection, use->op)
-                                      ?: winner && oph_version_op(winner->serving, use->op) ? winner->serving : NULL;
+                                      ?: winner && oph_version_op(winner->serving, use->op)
+                                         ? winner->serving
+                                         : NULL;
     oph_version_assign(&use->version, version);
     if (version || (winner && !winner->uses.count && oph_plugin_is_busy(winner)))
         return OPH_OK;
@@ -62,7 +66,8 @@ static void find_all(struct oph_connection *connection, struct oph_plugin *plugi
     if (!are_ops_known(connection->definitions))
         return;
     oph_error err;
-    for (struct oph_use *use = plugin->uses.items; use < plugin->uses.items + plugin->uses.count; use++) {
+    for (struct oph_use *use = plugin->uses.items; use < plugin->uses.items + plugin->uses.count;
+         use++) {
         if (!use->version && find_first(connection, use, &err) != OPH_OK) {
             plugin->is_dirty = false;
             oph_plugin_fail(plugin, err.message);
@@ -91,7 +96,9 @@ void oph_uses_follow(struct oph_connection *connection, struct oph_plugin *plugi
     for (size_t i = 0; !plugin->awaits_uses && i < plugin->uses.count; i++) {
         struct oph_use *use = &plugin->uses.items[i];
         struct oph_version *target =
-            has_changed ? oph_connection_target(connection, use->op, use->version->origin != OPH_ORIGIN_BUNDLED) : NULL;
+            has_changed ? oph_connection_target(connection, use->op,
+                                                use->version->origin != OPH_ORIGIN_BUNDLED)
+                        : NULL;
         if (!target || target == use->version)
             continue;
         oph_version_assign(&use->version, target);

@@ -162,13 +162,15 @@ static bool take_callees(struct oph_build *build, msgpack_object_array callees)
 {
     const struct oph_uses *uses = &build->version->uses;
     free(build->callees);
-    build->callees = callees.size ? oph_need(calloc(callees.size, sizeof(struct oph_build *))) : NULL;
+    build->callees =
+        callees.size ? oph_need(calloc(callees.size, sizeof(struct oph_build *))) : NULL;
     for (build->n_callees = 0; build->n_callees < callees.size; build->n_callees++) {
         const msgpack_object *wanted = &callees.ptr[build->n_callees];
         struct oph_build **callee = &build->callees[build->n_callees];
         for (const struct oph_use *use = uses->items; use < uses->items + uses->count; use++)
             if (oph_streq(use->op, oph_get_str(wanted, "op")))
-                *callee = oph_version_variant(use->version, use->op, oph_get_str(wanted, "variant"));
+                *callee =
+                    oph_version_variant(use->version, use->op, oph_get_str(wanted, "variant"));
         if (!*callee)
             return false;
     }
@@ -197,7 +199,8 @@ static void take_build(struct oph_build *build, const msgpack_object *reply)
             return;
         }
         if (!take_callees(build, oph_get_array(item, "callees"))) {
-            oph_build_fail(build, OPH_LIMIT_EXCEEDED, "an op that it calls has its limit of shapes or types", false);
+            oph_build_fail(build, OPH_LIMIT_EXCEEDED,
+                           "an op that it calls has its limit of shapes or types", false);
             return;
         }
         oph_replace(&build->library, oph_get_str(item, "library"));
@@ -262,7 +265,7 @@ static bool files_are_there(const struct oph_version *version, const struct oph_
 }
 
 static enum oph_progress build_one(struct oph_version *version, struct oph_build *build,
-                                    oph_error *err)
+                                   oph_error *err)
 {
     if (build->is_unsuited || (build->retry_ns && !oph_time_is_up(build->retry_ns))) {
         oph_error_write(err, build->failure, 0, "%s", build->error);
@@ -278,7 +281,8 @@ static enum oph_progress build_one(struct oph_version *version, struct oph_build
     return OPH_PENDING;
 }
 
-enum oph_progress oph_version_build(struct oph_version *version, struct oph_build *build, oph_error *err)
+enum oph_progress oph_version_build(struct oph_version *version, struct oph_build *build,
+                                    oph_error *err)
 {
     enum oph_progress progress = build_one(version, build, err);
     for (size_t i = 0; progress == OPH_READY && i < build->n_callees; i++)

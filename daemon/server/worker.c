@@ -38,7 +38,8 @@ static void put_paths(struct oph_writer *message, const struct oph_version *vers
         put_paths(message, version->uses.items[i].version);
 }
 
-static void put_callees(struct oph_writer *message, struct oph_worker *worker, const struct oph_build *build)
+static void put_callees(struct oph_writer *message, struct oph_worker *worker,
+                        const struct oph_build *build)
 {
     oph_put_array(message, "callees");
     for (size_t i = 0; i < build->n_callees; i++) {
@@ -295,7 +296,8 @@ static bool can_take(const struct oph_worker *worker, const void *owner,
                      const struct oph_version *version)
 {
     return worker->owner == owner && oph_members_have(&worker->members, version) &&
-           (!worker->retired || (worker->loading && (worker->loading->version == version || version->uses.count)));
+           (!worker->retired ||
+            (worker->loading && (worker->loading->version == version || version->uses.count)));
 }
 
 /* A group's older worker serves until it is retired, so that nobody moves who may not have to. */

@@ -19,12 +19,15 @@ struct oph_inner {
     oph_error error;
 };
 
-static oph_status begin(struct oph_frame *outer, const struct oph_graph_call *call, bool runs, oph_error *err)
+static oph_status begin(struct oph_frame *outer, const struct oph_graph_call *call, bool runs,
+                        oph_error *err)
 {
     struct oph_frame *frame = &outer->inner->frame;
-    const struct oph_entry *entry = frame->entry = oph_entry_find(outer->entry->callees[call->callee]);
-    frame->request = (struct oph_lane_request){.entry = outer->entry->callees[call->callee],
-                                               .form = runs ? OPH_REQUEST_GENERAL : OPH_REQUEST_INFERENCE};
+    const struct oph_entry *entry = frame->entry =
+        oph_entry_find(outer->entry->callees[call->callee]);
+    frame->request =
+        (struct oph_lane_request){.entry = outer->entry->callees[call->callee],
+                                  .form = runs ? OPH_REQUEST_GENERAL : OPH_REQUEST_INFERENCE};
     frame->has_steps = true;
     frame->n_inputs = entry->schema->n_inputs;
     frame->top = frame->room;
@@ -33,8 +36,9 @@ static oph_status begin(struct oph_frame *outer, const struct oph_graph_call *ca
     for (size_t i = 0; i < entry->n_attrs; i++) {
         oph_attr_type type = entry->schema->attrs[i].type;
         size_t size = call->attrs[i].size_bytes;
-        void *room = oph_attr_is_indirect(type) ? oph_scratch(&frame->context.table, oph_value_room(type, size))
-                                                : &frame->attrs[i];
+        void *room = oph_attr_is_indirect(type)
+                         ? oph_scratch(&frame->context.table, oph_value_room(type, size))
+                         : &frame->attrs[i];
         if (!room)
             return oph_error_no_memory(err);
         memcpy(room, call->attrs[i].bytes, size);
@@ -49,15 +53,23 @@ static bool passes_through_host(const struct oph_frame *outer)
     return outer->entry->is_staged && outer->entry->device != outer->inner->frame.entry->device;
 }
 
-static oph_status add_part(struct oph_frame *outer, const struct oph_graph_tensor *given, oph_error *err)
+static oph_status add_part(struct oph_frame *outer, const struct oph_graph_tensor *given,
+                           oph_error *err)
 {
     struct oph_frame *frame = &outer->inner->frame;
     struct oph_general *general = &frame->general;
     oph_tensor *tensor = &general->tensors[general->n_parts];
     struct oph_part *part = &general->parts[general->n_parts++];
-    *part = (struct oph_part){.dtype = given->dtype, .wished_ndim = given->ndim, .wish = given->shape};
+    *part =
+        (struct oph_part){.dtype = given->dtype, .wished_ndim = given->ndim, .wish = given->shape};
     memcpy(part->shape, given->shape, (size_t)given->ndim * sizeof *part->shape);
-    *tensor = (oph_tensor){given->data, frame->entry->device->id, given->ndim, given->dtype, part->shape, part->strides, 0};
+    *tensor = (oph_tensor){given->data,
+                           frame->entry->device->id,
+                           given->ndim,
+                           given->dtype,
+                           part->shape,
+                           part->strides,
+                           0};
     if (frame->request.form == OPH_REQUEST_INFERENCE)
         return OPH_OK;
     part->room_bytes = oph_tensor_size_bytes(tensor);
@@ -66,10 +78,13 @@ static oph_status add_part(struct oph_frame *outer, const struct oph_graph_tenso
         return OPH_OK;
     if (!(tensor->data = oph_scratch(&frame->context.table, part->room_bytes)))
         return oph_error_no_memory(err);
-    return given->slot < frame->n_inputs ? oph_staging_read(outer, tensor->data, given->data, part->room_bytes, err) : OPH_OK;
+    return given->slot < frame->n_inputs
+               ? oph_staging_read(outer, tensor->data, given->data, part->room_bytes, err)
+               : OPH_OK;
 }
 
-static oph_status add_tensors(struct oph_frame *outer, const struct oph_graph_call *call, oph_error *err)
+static oph_status add_tensors(struct oph_frame *outer, const struct oph_graph_call *call,
+                              oph_error *err)
 {
     struct oph_frame *frame = &outer->inner->frame;
     struct oph_general *general = &frame->general;
@@ -82,40 +97,47 @@ static oph_status add_tensors(struct oph_frame *outer, const struct oph_graph_ca
             OPH_TRY(add_part(outer, &call->tensors[general->n_parts], err));
         size_t count = general->n_parts - first;
         oph_tensor *items = &general->tensors[first];
-        general->lists[slot] = (struct oph_frame_list){oph_tensor_list_wrap(items, count), {items, (int64_t)count}};
+        general->lists[slot] =
+            (struct oph_frame_list){oph_tensor_list_wrap(items, count), {items, (int64_t)count}};
         int input = oph_schema_inplace_input(schema, slot);
-        frame->tensors[slot] = input >= 0 ? frame->tensors[input]
-                               : !count   ? NULL
-                               : schema->tensors[slot].list ? &general->lists[slot].wrapper : items;
+        frame->tensors[slot] = input >= 0                   ? frame->tensors[input]
+                               : !count                     ? NULL
+                               : schema->tensors[slot].list ? &general->lists[slot].wrapper
+                                                            : items;
         if (slot < schema->n_inputs)
             general->first_output = general->n_parts;
     }
     return OPH_OK;
 }
 
-static oph_status take_shapes(const struct oph_general *general, const struct oph_graph_call *call, oph_error *err)
+static oph_status take_shapes(const struct oph_general *general, const struct oph_graph_call *call,
+                              oph_error *err)
 {
     for (size_t i = general->first_output; i < general->n_parts; i++) {
         for (int32_t axis = 0; axis < call->tensors[i].ndim; axis++) {
             int64_t extent = call->tensors[i].shape[axis] = general->tensors[i].shape[axis];
             if (extent < 0 || extent > MAX_EXTENT)
-                return oph_error_set(err, OPH_INVALID_ARGUMENT, "an output's extent is left open, or is over 2^48");
+                return oph_error_set(err, OPH_INVALID_ARGUMENT,
+                                     "an output's extent is left open, or is over 2^48");
         }
     }
     return OPH_OK;
 }
 
-static oph_status send_back(struct oph_frame *outer, const struct oph_graph_call *call, oph_error *err)
+static oph_status send_back(struct oph_frame *outer, const struct oph_graph_call *call,
+                            oph_error *err)
 {
     const struct oph_frame *frame = &outer->inner->frame;
     for (size_t i = 0; passes_through_host(outer) && i < call->n_tensors; i++)
-        if (i >= frame->general.first_output || frame->entry->schema->tensors[call->tensors[i].slot].mutable)
+        if (i >= frame->general.first_output ||
+            frame->entry->schema->tensors[call->tensors[i].slot].mutable)
             OPH_TRY(oph_staging_write(outer, call->tensors[i].data, frame->general.tensors[i].data,
                                       frame->general.parts[i].room_bytes, err));
     return OPH_OK;
 }
 
-static oph_status call_op(struct oph_frame *outer, const struct oph_graph_call *call, bool runs, oph_error *err)
+static oph_status call_op(struct oph_frame *outer, const struct oph_graph_call *call, bool runs,
+                          oph_error *err)
 {
     struct oph_inner *inner = outer->inner;
     /* The op has a stream of its own. */
@@ -127,13 +149,16 @@ static oph_status call_op(struct oph_frame *outer, const struct oph_graph_call *
     if (status == OPH_NEEDS_ROOM)
         return oph_error_prefix(err, OPH_OP_FAILED, "its infer gave two answers, so ");
     OPH_TRY(status ?: oph_device_activate(outer->entry->device, err));
-    return runs ? send_back(outer, call, err) : take_shapes(&inner->frame.general, call, err);
+    OPH_TRY(take_shapes(&inner->frame.general, call, err));
+    return runs ? send_back(outer, call, err) : OPH_OK;
 }
 
 static int fail(oph_context *ctx, const oph_error *err)
 {
-    return ctx->fail(ctx, err->status == OPH_INVALID_ARGUMENT ? OPH_FAULT_CALLER
-                          : err->status == OPH_LIMIT_EXCEEDED ? OPH_FAULT_LIMIT : OPH_FAULT_OP,
+    return ctx->fail(ctx,
+                     err->status == OPH_INVALID_ARGUMENT ? OPH_FAULT_CALLER
+                     : err->status == OPH_LIMIT_EXCEEDED ? OPH_FAULT_LIMIT
+                                                         : OPH_FAULT_OP,
                      err->message);
 }
 
@@ -142,11 +167,13 @@ static int serve(oph_context *ctx, const struct oph_graph_call *call, bool runs)
     struct oph_frame *outer = oph_frame_of(ctx);
     if (!outer->inner) {
         /* Mapped, as a lane is. */
-        void *memory = mmap(NULL, sizeof *outer->inner, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        void *memory = mmap(NULL, sizeof *outer->inner, PROT_READ | PROT_WRITE,
+                            MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
         if (memory == MAP_FAILED)
             return ctx->fail(ctx, OPH_FAULT_LIMIT, "out of memory");
         outer->inner = memory;
-        oph_context_init(&outer->inner->frame.context, outer->context.lane, outer->inner->frame.message);
+        oph_context_init(&outer->inner->frame.context, outer->context.lane,
+                         outer->inner->frame.message);
     }
     oph_error *err = &outer->inner->error;
     oph_status status = call_op(outer, call, runs, err);
@@ -176,7 +203,8 @@ static int read_clock(oph_context *ctx, double *out_seconds)
     return 0;
 }
 
-oph_status oph_callees_link(struct oph_entry *entry, void *library, const msgpack_object *request, oph_error *err)
+oph_status oph_callees_link(struct oph_entry *entry, void *library, const msgpack_object *request,
+                            oph_error *err)
 {
     struct oph_graph_services *services = dlsym(library, OPH_GRAPH_SERVICES_SYMBOL);
     msgpack_object_array callees = oph_get_array(request, "callees");
@@ -189,7 +217,8 @@ oph_status oph_callees_link(struct oph_entry *entry, void *library, const msgpac
     for (size_t i = 0; i < callees.size; i++) {
         entry->callees[i] = (uint16_t)oph_get_int(&callees.ptr[i], "entry", 0);
         if (!oph_entry_find(entry->callees[i]))
-            return oph_error_set(err, OPH_BUILD_ERROR, "op \"%s\" could not be loaded", oph_get_str(&callees.ptr[i], "op"));
+            return oph_error_set(err, OPH_BUILD_ERROR, "op \"%s\" could not be loaded",
+                                 oph_get_str(&callees.ptr[i], "op"));
     }
     return OPH_OK;
 }

@@ -70,7 +70,8 @@ static void free_blocks(struct oph_scratch *next)
 /* A thread takes the whole list while it looks, and another then finds none. */
 static struct oph_scratch *take_spare(struct oph_call_context *context, size_t size_bytes)
 {
-    struct oph_scratch *block = size_bytes < LEAST_KEPT_BYTES ? NULL : atomic_exchange(&context->spare, NULL);
+    struct oph_scratch *block =
+        size_bytes < LEAST_KEPT_BYTES ? NULL : atomic_exchange(&context->spare, NULL);
     if (!block)
         return NULL;
     atomic_store(&context->spare, block->next);
@@ -84,7 +85,8 @@ static void *scratch(oph_context *ctx, size_t size_bytes)
     struct oph_call_context *context = (struct oph_call_context *)ctx;
     struct oph_scratch *block = take_spare(context, size_bytes);
     if (!block) {
-        if (size_bytes > OPH_MAX_REGION_BYTES || posix_memalign((void **)&block, 64, sizeof *block + size_bytes) != 0)
+        if (size_bytes > OPH_MAX_REGION_BYTES ||
+            posix_memalign((void **)&block, 64, sizeof *block + size_bytes) != 0)
             return NULL;
         block->size_bytes = size_bytes;
     }
@@ -94,11 +96,14 @@ static void *scratch(oph_context *ctx, size_t size_bytes)
 
 void oph_context_free_scratch(struct oph_call_context *context)
 {
-    struct oph_scratch *next = atomic_exchange_explicit(&context->scratch, NULL, memory_order_relaxed), *kept = NULL;
+    struct oph_scratch *next =
+                           atomic_exchange_explicit(&context->scratch, NULL, memory_order_relaxed),
+                       *kept = NULL;
     size_t kept_bytes = 0;
     for (struct oph_scratch *block; (block = next);) {
         next = block->next;
-        if (block->size_bytes < LEAST_KEPT_BYTES || (kept_bytes += block->size_bytes) > MAX_KEPT_BYTES) {
+        if (block->size_bytes < LEAST_KEPT_BYTES ||
+            (kept_bytes += block->size_bytes) > MAX_KEPT_BYTES) {
             free(block);
             continue;
         }

@@ -83,7 +83,7 @@ struct oph_frame {
     bool has_scratch; /* for this call, which is not so while its hooks run */
     struct oph_box *result_box;
     struct oph_staging *staging, *stagings; /* this call's, and all of the lane's */
-    struct oph_inner *inner; /* for the ops that a graph calls */
+    struct oph_inner *inner;                /* for the ops that a graph calls */
     struct oph_launch launch;
     struct oph_device_times times;
     struct oph_flat_form *flat_forms[OPH_FLAT_FORMS];

@@ -267,5 +267,8 @@ oph_status oph_general_end(struct oph_frame *frame, struct oph_slot *slot, oph_e
                                  oph_schema_bounded_name(schema, i));
         slot->words[i] = (uint64_t)frame->general.decided[i];
     }
-    return OPH_OK;
+    /* A graph's output shrinks with what its op has decided. */
+    return frame->entry->callees && (schema->traits & OPH_HAS_INFER)
+               ? answer_shapes(frame, slot, err)
+               : OPH_OK;
 }

@@ -35,3 +35,4 @@ ophost_fuzzer(import PROGRAM ophost-builder
               SEEDS ${PROJECT_SOURCE_DIR}/tests/foreign/descriptions)
 ophost_fuzzer(npy LINK ophost_npy SEEDS ${PROJECT_SOURCE_DIR}/tests/cli/npy)
 ophost_fuzzer(kernel LINK ophost_compiler SEEDS ${CMAKE_CURRENT_SOURCE_DIR}/kernels)
+ophost_fuzzer(graph LINK ophost_compiler SEEDS ${CMAKE_CURRENT_SOURCE_DIR}/graphs)

@@ -153,7 +153,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
     struct oph_snapshot snapshot = {0};
     oph_error err;
     const char *text = oph_pool_copy((const char *)bytes, size);
-    if (oph_snapshot_of_text("plugin", text, (struct oph_bytes){"", 0}, &snapshot, &err) == OPH_OK) {
+    if (oph_snapshot_of_text("plugin", text, (struct oph_bytes){"", 0}, &snapshot, &err) ==
+        OPH_OK) {
         for (size_t i = 0; i < snapshot.manifest.n_ops; i++)
             use_op(&snapshot.manifest.ops[i], size);
         write_again(&snapshot.manifest);

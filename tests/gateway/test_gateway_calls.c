@@ -76,8 +76,7 @@ TEST(errors_of_ops_keep_their_kinds)
                     "invalid_argument", "cuda");
     require_refusal(ASK(peer, "%s", scalar_request("pid", 1, ", 'outputs': [null, null]")),
                     "invalid_argument", "2 outputs");
-    require_refusal(ASK(peer, "{'call': 'evaluate'}"), "invalid_argument",
-                    "expected JSON text");
+    require_refusal(ASK(peer, "{'call': 'evaluate'}"), "invalid_argument", "expected JSON text");
     require_service(peer);
 }
 

@@ -1,7 +1,7 @@
 """Seeded random graphs, as programs that NumPy, PyTorch and lazy tensors can each run.
 
-An exact one keeps to small whole numbers, so that no order of summing changes a result. A smooth one
-is in float64, and has a gradient.
+An exact one keeps to small whole numbers, so that no order of summing changes a result. A smooth
+one is in float64, and has a gradient.
 """
 
 import random
@@ -52,7 +52,7 @@ SHARED = {
     "wrap": lambda a: a % 7,
     "soften": lambda a, b: a / (b * b + 1.5),
 }
-NUMPY = SHARED | {name: getattr(np, name) for name in "tanh sin exp maximum minimum".split()}
+NUMPY = SHARED | {name: getattr(np, name) for name in ["tanh", "sin", "exp", "maximum", "minimum"]}
 NUMPY |= {
     "where": lambda c, a, b: np.where(c > 0, a, b),
     "cast": lambda a, dtype: a.astype(dtype),
@@ -67,7 +67,9 @@ NUMPY |= {
 
 
 def lazy_table(host):
-    table = SHARED | {name: getattr(graph, name) for name in "tanh sin exp maximum minimum".split()}
+    table = SHARED | {
+        name: getattr(graph, name) for name in ["tanh", "sin", "exp", "maximum", "minimum"]
+    }
     return table | {
         "where": lambda c, a, b: graph.where(c > 0, a, b),
         "cast": graph.cast,
@@ -88,7 +90,7 @@ def torch_table():
         axes = tuple(range(a.ndim)) if axis is None else axis
         return getattr(a, {"max": "amax", "min": "amin"}.get(op, op))(axes, keepdim=keepdims)
 
-    table = SHARED | {name: getattr(torch, name) for name in "tanh sin exp".split()}
+    table = SHARED | {name: getattr(torch, name) for name in ["tanh", "sin", "exp"]}
     return table | {
         "where": lambda c, a, b: torch.where(c > 0, a, b),
         "reduce": reduce,
@@ -104,7 +106,11 @@ class RandomGraph:
         rng, (a, b, c) = np.random.default_rng(seed), self.random.choice(SIZES)
         shapes = [(b, c), (b, c), (a, b, c), (c,), (b, 1), (), (a, 1, c)]
         self.inputs = [
-            np.asarray(rng.normal(size=shape) if smooth else rng.integers(-4, 5, shape).astype(self.random.choice(DTYPES)))
+            np.asarray(
+                rng.normal(size=shape)
+                if smooth
+                else rng.integers(-4, 5, shape).astype(self.random.choice(DTYPES))
+            )
             for shape in [shapes[0], *self.random.sample(shapes, 3)]
         ]
         self.values, self.steps = [*self.inputs], []
@@ -132,14 +138,25 @@ class RandomGraph:
         ]
         if x.ndim:
             steps += [
-                ("reduce", [i], [choice(extremes), choice([axis, axis, -1, None]), choice([True, True, False])]),
+                (
+                    "reduce",
+                    [i],
+                    [choice(extremes), choice([axis, axis, -1, None]), choice([True, True, False])],
+                ),
                 ("split", [i], [choice([2, 2, 3, [1], [2, 3]]), axis]),
                 ("concat", [i, *self.random.choices(alike, k=choice([1, 2]))], [axis]),
             ]
         if self.smooth:
-            return choice([*steps, (choice(["tanh", "sin", "exp"]), [i], []), ("soften", [i, others[0]], [])])
-        steps += [(choice(["maximum", "minimum"]), [i, others[0]], []), ("cast", [i], [choice(DTYPES)])]
-        return choice([*steps, (choice(["mirrored", "running", "copy"]) if x.ndim == 2 else "copy", [i], [])])
+            return choice(
+                [*steps, (choice(["tanh", "sin", "exp"]), [i], []), ("soften", [i, others[0]], [])]
+            )
+        steps += [
+            (choice(["maximum", "minimum"]), [i, others[0]], []),
+            ("cast", [i], [choice(DTYPES)]),
+        ]
+        return choice(
+            [*steps, (choice(["mirrored", "running", "copy"]) if x.ndim == 2 else "copy", [i], [])]
+        )
 
     def _try_step(self, step=None):
         op, operands, constants = step = step or self._choose()
@@ -148,10 +165,16 @@ class RandomGraph:
         except ValueError:
             return
         results = [np.asarray(y) for y in (result if op == "split" else [result])]
-        if any(not 0 < y.size < 20_000 or abs(y).max() > (50 if self.smooth else 1000) for y in results):
+        if any(
+            not 0 < y.size < 20_000 or abs(y).max() > (50 if self.smooth else 1000) for y in results
+        ):
             return
         # A sum in float16 must be exact on the way too.
-        if op in ("reduce", "running") and abs(self.values[operands[0]]).sum(dtype=float) > 2000 and self.values[operands[0]].dtype == "float16":
+        if (
+            op in ("reduce", "running")
+            and abs(self.values[operands[0]]).sum(dtype=float) > 2000
+            and self.values[operands[0]].dtype == "float16"
+        ):
             return
         self.values += results
         self.steps.append(step)

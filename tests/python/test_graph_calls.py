@@ -10,7 +10,16 @@ import pytest
 import ophost
 from kernel_support import needs_cuda
 from ophost import graph
-from support import OPS, alive, assert_refused, assert_same, floats, parent_of, wait_until, worker_pid
+from support import (
+    OPS,
+    alive,
+    assert_refused,
+    assert_same,
+    floats,
+    parent_of,
+    wait_until,
+    worker_pid,
+)
 
 EXAMPLES = Path(__file__).parents[2] / "examples/plugins"
 
@@ -24,7 +33,9 @@ def test_c_ops_of_several_plugins_run_between_the_loops_in_one_call(host):
     fused = host.fuse(model)
     for rows, columns in (3, 5), (40, 9):
         x, w = floats(rows, columns), floats(columns)
-        values, indices = host.ops.top_k(host.ops.softmax(host.ops.scale(x + 1, w * 2, factor=0.01)), k=2)
+        values, indices = host.ops.top_k(
+            host.ops.softmax(host.ops.scale(x + 1, w * 2, factor=0.01)), k=2
+        )
         actual = fused(x, w)
         np.testing.assert_allclose(actual[0], np.log(values), 1e-5, 1e-6)
         assert_same(actual[1], indices + 1)
@@ -46,7 +57,10 @@ def test_each_form_of_tensor_keeps_its_meaning(host):
         (least, ops.extremes(x)[0]),
         (by_columns * 2, np.ascontiguousarray(ops.columns(m)[0]) * 2),
         (stored, ops.columns(m)[1]),
-        (ops.mode.using(formats={"x": "NHWC"})(graph.cast(x[:3], "int32")), ops.mode.using(formats={"x": "NHWC"})(x[:3].astype("int32"))),
+        (
+            ops.mode.using(formats={"x": "NHWC"})(graph.cast(x[:3], "int32")),
+            ops.mode.using(formats={"x": "NHWC"})(x[:3].astype("int32")),
+        ),
     ]
     for actual, (_, expected) in zip(host.evaluate([y for y, _ in pairs]), pairs, strict=True):
         assert_same(actual, expected)
@@ -61,12 +75,34 @@ def test_library_ops_are_nodes():
         np.testing.assert_allclose(host.evaluate(host.ops.gemm(a, x, alpha=0.5) - b), 0, atol=1e-4)
 
 
+@pytest.mark.parametrize("device", ["cpu", "opencl"])
+def test_an_op_that_decides_a_size_can_end_a_graph(device_host, device):
+    rng, nms = (
+        np.random.default_rng(0),
+        device_host.op(
+            "nms", max_output_boxes_per_class=50, iou_threshold=0.5, score_threshold=1.0
+        ),
+    )
+    fused = device_host.fuse(lambda boxes, scores: (nms(boxes, scores * 2), scores + 1))
+    for count in 2, 300, 40:
+        boxes, scores = (rng.random(shape, "float32") for shape in [(1, count, 4), (1, 3, count)])
+        kept, raised = fused(boxes, scores, device=device)
+        assert_same(kept, nms(boxes, scores * 2))
+        assert_same(raised, scores + 1)
+    assert 0 < len(kept) < 3 * 40 and fused(boxes, scores * 0, device=device)[0].shape == (0, 3)
+
+
 def test_what_a_graph_cannot_hold_is_named(host):
     a = graph.lazy(floats(3))
-    assert_refused(lambda: host.ops.positives(a), '"positives"', "sizes rest on")
+    assert_refused(lambda: host.ops.positives(a) + 1, '"positives"', "only be a result")
+    with pytest.raises(ophost.BuildError, match="only be one output"):
+        host.evaluate(host.ops.positives(a).astype("int32"))
+    assert_refused(lambda: host.ops.zeros(graph.lazy(np.int64([2]))), '"zeros"', "rest on")
     assert_refused(lambda: host.ops.scale(a, floats(4)), '"weight"')
     assert_refused(lambda: host.ops.scale(a, a, device="cpu"), "whole graph")
-    with pytest.raises(ophost.BuildError, match='"bump_both" cannot be in a graph.*does not return'):
+    with pytest.raises(
+        ophost.BuildError, match=r'"bump_both" cannot be in a graph.*does not return'
+    ):
         host.evaluate(host.ops.bump_both(a, a))
     with ophost.connect(host.address) as other:
         assert_refused(lambda: other.evaluate(host.ops.softmax(a)), "another host")
@@ -79,7 +115,9 @@ def test_an_op_runs_on_the_graphs_device_or_on_its_own(device_host, device):
     expected = ((x + 1) * 2 + x) * 2 - (x + 1)
     for where in device, "cpu":
         assert_same(device_host.evaluate(result, device=where), expected)
-    on_device = device_host.evaluate(ops.axpy(graph.lazy(device_host.tensor(x, device)) * 2, device_host.tensor(x, device)))
+    on_device = device_host.evaluate(
+        ops.axpy(graph.lazy(device_host.tensor(x, device)) * 2, device_host.tensor(x, device))
+    )
     assert on_device.device.startswith(device)
     assert_same(on_device.numpy(), x * 3)
 

@@ -18,7 +18,9 @@ def normal(*shape):
 
 def lstm_cell(gates, c, forget_bias=1.0, m=graph):
     i, j, f, o = m.split(gates, 4, axis=1)
-    i, f, o = (graph.sigmoid(x) if m is graph else 1 / (1 + np.exp(-x)) for x in (i, f + forget_bias, o))
+    i, f, o = (
+        graph.sigmoid(x) if m is graph else 1 / (1 + np.exp(-x)) for x in (i, f + forget_bias, o)
+    )
     new_c = c * f + i * m.tanh(j)
     return new_c, m.tanh(new_c) * o
 
@@ -97,7 +99,9 @@ def test_equal_nodes_are_computed_once_and_unused_ones_not_at_all(host):
     assert len(host.explain(host.ops.softmax(a) + host.ops.softmax(a)).steps) == 2
     # Its gradient needs no value of the division, which would fail.
     zero = graph.lazy(np.int32([0]))
-    assert_same(host.evaluate(graph.grad(a + (1 // zero).astype("float32"), a)), np.ones((4, 6), "float32"))
+    assert_same(
+        host.evaluate(graph.grad(a + (1 // zero).astype("float32"), a)), np.ones((4, 6), "float32")
+    )
 
 
 def test_memory_between_steps_is_used_again(host):

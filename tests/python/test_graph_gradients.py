@@ -9,11 +9,28 @@ from ophost import graph
 from random_graphs import running
 from support import assert_refused, assert_same, floats
 
-UNARY = "neg abs sqrt rsqrt exp expm1 log tanh sigmoid erf sin cos tan atan floor ceil".split()
+UNARY = [
+    "neg",
+    "abs",
+    "sqrt",
+    "rsqrt",
+    "exp",
+    "expm1",
+    "log",
+    "tanh",
+    "sigmoid",
+    "erf",
+    "sin",
+    "cos",
+    "tan",
+    "atan",
+    "floor",
+    "ceil",
+]
 CASES = {name: lambda m, a, b, name=name: getattr(m, name)(a) for name in UNARY}
 CASES |= {
     name: lambda m, a, b, name=name: getattr(m, name)(a, b)
-    for name in "add sub mul div maximum minimum atan2".split()
+    for name in ["add", "sub", "mul", "div", "maximum", "minimum", "atan2"]
 }
 CASES |= {
     "mod": lambda m, a, b: a % b + a // 0.25 if m is graph else a % b + a.detach() // 0.25,
@@ -22,7 +39,9 @@ CASES |= {
     "sum": lambda m, a, b: a.sum(0) * b + a.sum(),
     "mean": lambda m, a, b: (a * b).mean(1),
     "max": lambda m, a, b: (a.max(1), b.min()) if m is graph else (a.amax(1), b.min()),
-    "split": lambda m, a, b: (graph.split if m is graph else torch.tensor_split)(a * b, [1, 3], 1)[1],
+    "split": lambda m, a, b: (graph.split if m is graph else torch.tensor_split)(a * b, [1, 3], 1)[
+        1
+    ],
     "concat": lambda m, a, b: m.concat([a, a * b, a], 0) ** 2,
     "fan_in": lambda m, a, b: (a * a + m.sin(a) * b, a),
 }
@@ -40,7 +59,9 @@ def check_gradients(host, function, reference, *arrays):
     upstream = [rng.normal(size=y.shape) for y in results]
     inputs = [*map(graph.lazy, arrays)]
     actual = host.evaluate(graph.grad(listed(function(*inputs)), inputs, upstream))
-    expected = torch.autograd.grad(results, tensors, [*map(torch.tensor, upstream)], materialize_grads=True)
+    expected = torch.autograd.grad(
+        results, tensors, [*map(torch.tensor, upstream)], materialize_grads=True
+    )
     forward = host.fuse(lambda *xs: listed(function(*xs)))
 
     def loss(which, at, step):
@@ -57,7 +78,9 @@ def check_gradients(host, function, reference, *arrays):
 
 @pytest.mark.parametrize("name", CASES)
 def test_a_standard_op(host, name):
-    check_gradients(host, lambda *xs: CASES[name](graph, *xs), lambda *xs: CASES[name](torch, *xs), A, B)
+    check_gradients(
+        host, lambda *xs: CASES[name](graph, *xs), lambda *xs: CASES[name](torch, *xs), A, B
+    )
 
 
 @ophost.kernel
@@ -101,7 +124,9 @@ def test_a_gradient_can_be_an_op(host):
     with pytest.raises(ophost.BuildError, match='op "running" has no gradient'):
         host.evaluate(graph.grad(op(a), a))
     graph.register_gradient(op, host.compile(running_back))
-    check_gradients(host, lambda x: op(graph.sin(op(x))) * x, lambda x: x.cumsum(1).sin().cumsum(1) * x, A)
+    check_gradients(
+        host, lambda x: op(graph.sin(op(x))) * x, lambda x: x.cumsum(1).sin().cumsum(1) * x, A
+    )
     assert_refused(lambda: graph.register_gradient(op, op), "already")
 
 
@@ -113,21 +138,28 @@ def test_a_gradient_can_be_a_function_of_ops(host):
     a = graph.lazy(A)
     assert_refused(lambda: graph.grad(host.ops.softmax(a), a), 'op "softmax" has no gradient')
     graph.register_gradient(host.ops.softmax, of_softmax)
-    check_gradients(host, lambda x, w: host.ops.softmax(x * w, axis=0), lambda x, w: (x * w).softmax(0), A, B)
+    check_gradients(
+        host, lambda x, w: host.ops.softmax(x * w, axis=0), lambda x, w: (x * w).softmax(0), A, B
+    )
 
 
 def test_a_registered_gradient_is_checked(host):
     x, w = graph.lazy(floats(2, 3)), graph.lazy(floats(3))
     y = host.ops.scale(x, w)
     for gradient, words in [
-        (lambda x, w, bias, dy, factor: (dy, dy), r'float32\[2, 3\] for input "weight", expected float32\[3\]'),
+        (
+            lambda x, w, bias, dy, factor: (dy, dy),
+            r'float32\[2, 3\] for input "weight", expected float32\[3\]',
+        ),
         (lambda x, w, bias, dy, factor: (dy.astype("float64"), None), "float64"),
         (lambda x, w, bias, dy, factor: dy, "1 results, expected 2"),
     ]:
         graph.register_gradient(host.ops.scale, gradient, replace=True)
         with pytest.raises(TypeError, match=words):
             graph.grad(y, [x, w])
-    graph.register_gradient(host.ops.scale, lambda x, w, bias, dy, factor: (dy * w * factor, None), replace=True)
+    graph.register_gradient(
+        host.ops.scale, lambda x, w, bias, dy, factor: (dy * w * factor, None), replace=True
+    )
     dx, dw = host.evaluate(graph.grad(host.ops.scale(x, w, factor=2), [x, w]))
     assert dx.tolist() == [[0, 2, 4]] * 2 and dw.tolist() == [0, 0, 0]
 
@@ -136,8 +168,12 @@ def test_gradients_of_gradients_and_of_inner_values(host):
     a, twin, unused = graph.lazy(A), graph.lazy(A), graph.lazy(B)
     inner, equal = (a * 2).sum(1), (a * 2).sum(1)
     first = graph.grad(graph.sin(a) * twin, a)
-    results = host.evaluate([graph.grad(first, a), *graph.grad(inner * inner, [inner, equal, unused])])
-    for actual, expected in zip(results, [-np.sin(A) * A, 4 * A.sum(1), np.zeros(3), B * 0], strict=True):
+    results = host.evaluate(
+        [graph.grad(first, a), *graph.grad(inner * inner, [inner, equal, unused])]
+    )
+    for actual, expected in zip(
+        results, [-np.sin(A) * A, 4 * A.sum(1), np.zeros(3), B * 0], strict=True
+    ):
         np.testing.assert_allclose(actual, expected, 1e-12, strict=True)
 
 

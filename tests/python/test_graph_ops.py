@@ -12,10 +12,13 @@ from kernel_support import assert_agrees
 from ophost import graph
 from support import assert_refused, assert_same, floats
 
-OPERATORS = "add sub mul truediv floordiv mod lt le gt ge eq ne".split()
+OPERATORS = ["add", "sub", "mul", "truediv", "floordiv", "mod", "lt", "le", "gt", "ge", "eq", "ne"]
 DTYPES = ["bool", "int8", "uint8", "int64", "float16", "float32", "float64"]
 erf = np.vectorize(math.erf)
-FUNCTIONS = {name: getattr(np, name) for name in "exp expm1 log sqrt tanh sin cos tan floor ceil abs".split()}
+FUNCTIONS = {
+    name: getattr(np, name)
+    for name in ["exp", "expm1", "log", "sqrt", "tanh", "sin", "cos", "tan", "floor", "ceil", "abs"]
+}
 FUNCTIONS |= {"sigmoid": lambda x: 1 / (1 + np.exp(-x)), "rsqrt": lambda x: x**-0.5, "erf": erf}
 FUNCTIONS |= {"atan": np.arctan, "neg": np.negative}
 
@@ -44,7 +47,10 @@ def test_operators_promote_and_broadcast_as_numpys(host, left):
 @pytest.mark.parametrize("device", ["cpu", "opencl"])
 def test_functions_give_numpys_values(device_host, device):
     x = np.linspace(0.05, 1.4, 101, dtype="float32")
-    pairs = [(getattr(graph, name)(x), f(x.astype(float)).astype("float32")) for name, f in FUNCTIONS.items()]
+    pairs = [
+        (getattr(graph, name)(x), f(x.astype(float)).astype("float32"))
+        for name, f in FUNCTIONS.items()
+    ]
     pairs += [(graph.atan2(x, x[::-1]), np.arctan2(x, x[::-1])), (graph.power(x, x), x**x)]
     pairs += [(graph.lazy(x) ** 2, x**2), (2 ** graph.lazy(x), 2**x)]
     assert_all_agree(device_host, pairs, 4e-6, device=device)
@@ -57,7 +63,11 @@ def test_a_nan_is_never_passed_over(device_host, device):
     x[4] = -np.inf
     a, y = graph.lazy(x), x[::-1]
     pairs = [(graph.maximum(a, y), np.maximum(x, y)), (graph.minimum(a, y), np.minimum(x, y))]
-    pairs += [(graph.maximum(2.0, a), np.maximum(2.0, x)), (a.max(1), x.max(1)), (a.min(0), x.min(0))]
+    pairs += [
+        (graph.maximum(2.0, a), np.maximum(2.0, x)),
+        (a.max(1), x.max(1)),
+        (a.min(0), x.min(0)),
+    ]
     pairs += [(a.max(), x.max()), (graph.where(a != a, np.inf, a), np.where(x != x, np.inf, x))]
     assert_all_agree(device_host, pairs, device=device)
 
@@ -67,7 +77,12 @@ def test_reductions_have_numpys_dtypes(host):
     for dtype, op in itertools.product(DTYPES, ["sum", "mean", "max", "min"]):
         x = (floats(2, 4, 8) % 5).astype(dtype)
         for axis, keepdims in ((0, 2), False), (-1, True):
-            pairs.append((getattr(graph, op)(x, axis, keepdims=keepdims), getattr(np, op)(x, axis, keepdims=keepdims)))
+            pairs.append(
+                (
+                    getattr(graph, op)(x, axis, keepdims=keepdims),
+                    getattr(np, op)(x, axis, keepdims=keepdims),
+                )
+            )
     assert_all_agree(host, pairs[:28])
     assert_all_agree(host, pairs[28:])
     assert host.evaluate(graph.sum(np.ones(10_000, "float16"))) == 10_000

@@ -22,14 +22,20 @@ def check(host, seed, device):
         upstream = [rng.normal(size=y.shape) for y in expected]
         tensors = [torch.tensor(x, requires_grad=True) for x in case.inputs]
         results = case.run(torch_table(), tensors)
-        gradients = torch.autograd.grad(results, tensors, [*map(torch.tensor, upstream)], materialize_grads=True)
+        gradients = torch.autograd.grad(
+            results, tensors, [*map(torch.tensor, upstream)], materialize_grads=True
+        )
         outputs += graph.grad(outputs, inputs, upstream)
         expected += [g.numpy() for g in gradients]
     assert [(y.dtype, y.shape) for y in outputs] == [(y.dtype, y.shape) for y in expected]
     tolerance = 1e-9 if case.smooth else 0
     for fuse in True, False:
-        for actual, values in zip(host.evaluate(outputs, fuse=fuse, device=device), expected, strict=True):
-            np.testing.assert_allclose(actual, values, tolerance, tolerance, strict=True, err_msg=f"{fuse=}")
+        for actual, values in zip(
+            host.evaluate(outputs, fuse=fuse, device=device), expected, strict=True
+        ):
+            np.testing.assert_allclose(
+                actual, values, tolerance, tolerance, strict=True, err_msg=f"{fuse=}"
+            )
 
 
 @seeds(0, 15)
@@ -50,5 +56,15 @@ def test_on_cuda(device_host, seed):
 
 @pytest.mark.parametrize("smooth", [False, True])
 def test_the_graphs_use_every_kind_of_step(smooth):
-    used = {op for seed in range(smooth, 16, 2) for op, *_ in RandomGraph(seed, smooth=smooth).steps}
-    assert used >= {"add", "where", "leaky", "reduce", "split", "concat", "soften" if smooth else "copy"}
+    used = {
+        op for seed in range(smooth, 16, 2) for op, *_ in RandomGraph(seed, smooth=smooth).steps
+    }
+    assert used >= {
+        "add",
+        "where",
+        "leaky",
+        "reduce",
+        "split",
+        "concat",
+        "soften" if smooth else "copy",
+    }

@@ -60,8 +60,8 @@ static PyObject *op_note_version(struct oph_py_op *self, PyObject *text)
     return version && oph_py_op_note_version(self, version) ? Py_NewRef(Py_None) : NULL;
 }
 
-/* op is a name, an id, or a graph's text in a tuple. attrs is a private dict, so what is borrowed from it lasts without the
- * GIL. */
+/* op is a name, an id, or a graph's text in a tuple. attrs is a private dict, so what is borrowed
+ * from it lasts without the GIL. */
 static bool bind(struct oph_py_op *self, PyObject *op, PyObject *attrs, oph_bind_options options)
 {
     OPH_AUTO(oph_py_keywords_fini) struct oph_py_keywords keywords;

@@ -25,11 +25,15 @@ _PROFILE_RUNS = 5
 def results_in(value: Any) -> list[Lazy]:
     results = [*value] if isinstance(value, (list, tuple)) else [value]
     if not results or not all(isinstance(result, Lazy) for result in results):
-        raise InvalidArgument(f"got {reprlib.repr(value)}, expected a lazy tensor or a list of them")
+        raise InvalidArgument(
+            f"got {reprlib.repr(value)}, expected a lazy tensor or a list of them"
+        )
     return results
 
 
-def bind_graph(connection: Connection, graph: GraphText, text: str, attrs: dict[str, Any], precise: bool) -> Op:
+def bind_graph(
+    connection: Connection, graph: GraphText, text: str, attrs: dict[str, Any], precise: bool
+) -> Op:
     if graph.lineages - {connection.lineage}:
         raise InvalidArgument("the graph calls an op of another host")
     choices = graph.choices._replace(precise=graph.choices.precise or bool(precise))
@@ -63,7 +67,9 @@ class Evaluator:
         out = options.pop("out")
         if isinstance(out, (list, tuple)):
             out = out[0] if len(out) == len(wanted) == 1 else tuple(out)
-        values = self._op(graph, graph.text(fuse=fuse), precise)(*graph.arrays, **graph.attrs, out=out, **options)
+        values = self._op(graph, graph.text(fuse=fuse), precise)(
+            *graph.arrays, **graph.attrs, out=out, **options
+        )
         return values if isinstance(results, Lazy) else [values] if len(wanted) == 1 else [*values]
 
     def explain(self, results: Any, fuse: bool, graphviz: Any) -> Plan:
@@ -76,4 +82,9 @@ class Evaluator:
 
     def profile(self, results: Any, fuse: bool, precise: bool, **options: Any) -> Plan:
         graph = GraphText(results_in(results))
-        return profile(self._op(graph, graph.text(fuse=fuse, profile=True), precise), graph, graph.arrays, **options)
+        return profile(
+            self._op(graph, graph.text(fuse=fuse, profile=True), precise),
+            graph,
+            graph.arrays,
+            **options,
+        )

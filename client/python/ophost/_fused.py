@@ -24,7 +24,9 @@ _MAX_TRACES = 128
 
 
 def _is_tensor(value: object) -> bool:
-    return isinstance(value, (np.ndarray, np.generic)) or (hasattr(value, "__dlpack__") and not isinstance(value, type))
+    return isinstance(value, (np.ndarray, np.generic)) or (
+        hasattr(value, "__dlpack__") and not isinstance(value, type)
+    )
 
 
 def _constant(value: Any) -> object:
@@ -32,11 +34,15 @@ def _constant(value: Any) -> object:
     if isinstance(value, (tuple, list)):
         return type(value), *map(_constant, value)
     if _is_tensor(value) and not isinstance(value, np.generic):
-        raise InvalidArgument("a fused function takes each tensor as an argument of its own, by position")
+        raise InvalidArgument(
+            "a fused function takes each tensor as an argument of its own, by position"
+        )
     try:
         hash(value)
     except TypeError:
-        raise InvalidArgument(f"a fused function's argument is a tensor or a constant, and got a {type(value).__name__}") from None
+        raise InvalidArgument(
+            f"a fused function takes tensors and constants, and got a {type(value).__name__}"
+        ) from None
     return type(value), repr(value) if is_number(value) or isinstance(value, np.generic) else value
 
 
@@ -79,11 +85,18 @@ class _Trace(NamedTuple):
 class Fused:
     """From Host.fuse. It takes the function's arguments, and `out`, `device` and `timeout`."""
 
-    def __init__(self, connection: Connection, function: Callable[..., Any], fuse: bool, precise: bool) -> None:
+    def __init__(
+        self, connection: Connection, function: Callable[..., Any], fuse: bool, precise: bool
+    ) -> None:
         if not callable(function):
             raise InvalidArgument(f"fuse takes a function, and got a {type(function).__name__}")
         functools.update_wrapper(self, function, updated=())
-        self._connection, self._function, self._fuse, self._precise = connection, function, fuse, precise
+        self._connection, self._function, self._fuse, self._precise = (
+            connection,
+            function,
+            fuse,
+            precise,
+        )
         self._traces: dict[object, _Trace] = {}
         self._only: Op | None = None
 
@@ -97,7 +110,12 @@ class Fused:
                 return self._dispatch(arguments, keywords, (only, error))
         return self._dispatch(arguments, keywords, None)
 
-    def _dispatch(self, arguments: Sequence[Any], keywords: dict[str, Any], refusal: tuple[Op, InvalidArgument] | None) -> Any:
+    def _dispatch(
+        self,
+        arguments: Sequence[Any],
+        keywords: dict[str, Any],
+        refusal: tuple[Op, InvalidArgument] | None,
+    ) -> Any:
         if any(True for _ in lazies_in(arguments)):
             return self._function(*(lazy(x) if _is_tensor(x) else x for x in arguments), **keywords)
         call = _Call(arguments, keywords)
@@ -123,14 +141,18 @@ class Fused:
         returned = self._function(*arguments, **call.constants)
         is_sized = watch.n_shape_reads != before
         graph = GraphText(results := results_in(returned), parameters, is_sized=is_sized)
-        op = bind_graph(self._connection, graph, graph.text(fuse=self._fuse), graph.attrs, self._precise)
+        op = bind_graph(
+            self._connection, graph, graph.text(fuse=self._fuse), graph.attrs, self._precise
+        )
         return _Trace(graph, op, is_sized, len(results) == 1 and not isinstance(returned, Lazy))
 
     def _keep(self, key: object, trace: _Trace, call: _Call) -> None:
         self._traces[key] = trace
         for old in [*self._traces][:-_MAX_TRACES]:
             self._traces.pop(old, None)
-        is_plain = not (trace.graph.arrays or trace.wraps or call.constants) and len(call.tensors) == len(call.arguments)
+        is_plain = not (trace.graph.arrays or trace.wraps or call.constants) and len(
+            call.tensors
+        ) == len(call.arguments)
         self._only = trace.op if is_plain and len(self._traces) == 1 else None
 
     def _exactly(self, arguments: Sequence[Any], keywords: dict[str, Any]) -> tuple[_Trace, _Call]:
@@ -144,7 +166,7 @@ class Fused:
         return trace, call
 
     def op(self, /, *arguments: Any, **keywords: Any) -> Op:
-        """The op for such arguments. It takes their tensors, and then any arrays that were captured."""
+        """The op for such arguments. It takes their tensors, and then any captured arrays."""
         return self._exactly(arguments, keywords)[0].op
 
     def submit(self, /, *arguments: Any, **keywords: Any) -> Future:
@@ -160,7 +182,9 @@ class Fused:
     def profile(self, /, *arguments: Any, **keywords: Any) -> Plan:
         """As Host.profile, for a call with these arguments."""
         (graph, *_), call = self._exactly(arguments, keywords)
-        op = bind_graph(self._connection, graph, graph.text(fuse=self._fuse, profile=True), {}, self._precise)
+        op = bind_graph(
+            self._connection, graph, graph.text(fuse=self._fuse, profile=True), {}, self._precise
+        )
         return profile(op, graph, [*call.tensors, *graph.arrays], **call.options)
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -37,19 +37,31 @@ def _describe(value: Any) -> str:
 def _checked(node: Node, returned: Any) -> list[Lazy | None]:
     """One for each tensor that the node has, with its lists laid out in a row."""
     results = [*returned] if isinstance(returned, tuple) else [returned]
-    if isinstance(returned, list) and not (len(node.inputs) == 1 and isinstance(node.inputs[0], list)):
+    if isinstance(returned, list) and not (
+        len(node.inputs) == 1 and isinstance(node.inputs[0], list)
+    ):
         results = returned
     n_declared = len(node.fields["schema"]["inputs"])
     if not len(node.inputs) <= len(results) <= n_declared:
         raise GradientMismatch(
-            f'the gradient of op "{node.op}" gave {len(results)} results, expected {len(node.inputs)}'
+            f'the gradient of op "{node.op}" gave {len(results)} results, '
+            f"expected {len(node.inputs)}"
         )
     flat: list[Lazy | None] = []
-    for declared, given, result in zip(node.fields["schema"]["inputs"], node.inputs, results, strict=False):
+    for declared, given, result in zip(
+        node.fields["schema"]["inputs"], node.inputs, results, strict=False
+    ):
         tensors = [*lazies_in(given)]
-        parts = result if isinstance(result, (list, tuple)) else [result] * (len(tensors) if result is None else 1)
+        parts = (
+            result
+            if isinstance(result, (list, tuple))
+            else [result] * (len(tensors) if result is None else 1)
+        )
         wanted = [*map(_describe, tensors)]
-        got = [want if part is None else _describe(part) for part, want in zip(parts, wanted, strict=False)]
+        got = [
+            want if part is None else _describe(part)
+            for part, want in zip(parts, wanted, strict=False)
+        ]
         if tensors and (got != wanted or len(parts) != len(wanted)):
             raise GradientMismatch(
                 f'the gradient of op "{node.op}" gave {", ".join(map(_describe, parts))} for input '
@@ -62,13 +74,20 @@ def _checked(node: Node, returned: Any) -> list[Lazy | None]:
 def _rule(node: Node, op: Op) -> dict[str, Any] | None:
     schema, gradient = node.fields["schema"], op._connection.gradients.get(op.name)
     if gradient is None and not schema.get("kernel"):
-        raise InvalidArgument(f'op "{op.name}" has no gradient; give it one with graph.register_gradient')
+        raise InvalidArgument(
+            f'op "{op.name}" has no gradient; give it one with graph.register_gradient'
+        )
     if gradient is None:
         return None
     if isinstance(gradient, tuple):
         gradient = bind(op._connection, *gradient)
-    upstream = [Node("upstream", [Lazy(node, i)]).add_output(*kind) for i, kind in enumerate(node.types)]
-    shaped = [[upstream[i] for i in o] if isinstance(o, list) else None if o is None else upstream[o] for o in node.outputs]
+    upstream = [
+        Node("upstream", [Lazy(node, i)]).add_output(*kind) for i, kind in enumerate(node.types)
+    ]
+    shaped = [
+        [upstream[i] for i in o] if isinstance(o, list) else None if o is None else upstream[o]
+        for o in node.outputs
+    ]
     absent = [None] * (len(schema["inputs"]) - len(node.inputs))
     attrs = {attr["name"]: attr["default"] for attr in schema["attrs"] if "default" in attr}
     returned = gradient(*node.inputs, *absent, *shaped, **attrs | node.fields["attrs"])
@@ -81,7 +100,9 @@ def _nodes_between(outputs: Sequence[Lazy], inputs: Sequence[Lazy]) -> list[Node
     depends = {value._key for value in inputs}
     for node in order:
         if any(source._key in depends for source in node.sources()):
-            depends.update((node, i) for i, (dtype, _) in enumerate(node.types) if dtype.kind == "f")
+            depends.update(
+                (node, i) for i, (dtype, _) in enumerate(node.types) if dtype.kind == "f"
+            )
     reached = {value._node for value in outputs if value._key in depends}
     between = []
     for node in reversed(order):
@@ -95,7 +116,9 @@ def _listed(values: Any) -> list[Any]:
     return [*values] if isinstance(values, (list, tuple)) else [values]
 
 
-def grad(outputs: Lazy | Sequence[Lazy], inputs: Lazy | Sequence[Lazy], upstream: Any = None) -> Any:
+def grad(
+    outputs: Lazy | Sequence[Lazy], inputs: Lazy | Sequence[Lazy], upstream: Any = None
+) -> Any:
     """The gradient with respect to each input, given one for each output, which by default is ones.
 
     A list of inputs gives a list. An input that no output depends on gets zeros.
@@ -109,7 +132,8 @@ def grad(outputs: Lazy | Sequence[Lazy], inputs: Lazy | Sequence[Lazy], upstream
         given = node.fields["upstream"] = [*map(lazy, _listed(upstream))]
         if [*map(_describe, given)] != [*map(_describe, of)]:
             raise InvalidArgument(
-                f"grad: upstream is {', '.join(map(_describe, given))}, expected {', '.join(map(_describe, of))}"
+                f"grad: upstream is {', '.join(map(_describe, given))}, "
+                f"expected {', '.join(map(_describe, of))}"
             )
     rules = (_rule(call, call.callee) for call in _nodes_between(of, by) if call.callee is not None)
     node.fields["rules"] = [rule for rule in rules if rule]

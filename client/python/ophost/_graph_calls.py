@@ -27,18 +27,23 @@ def _check_options(op: Op, keywords: dict[str, Any]) -> None:
     if op._graph:
         raise InvalidArgument("a graph cannot call a graph; call the function that was fused")
     out = keywords.get("out")
-    if any(item is not None and item is not SKIP for item in (out if isinstance(out, tuple) else [out])):
+    if any(
+        item is not None and item is not SKIP for item in (out if isinstance(out, tuple) else [out])
+    ):
         raise InvalidArgument(f'op "{op.name}": a node of a graph takes no array as out')
     for option in {"device", "timeout"} & keywords.keys():
-        raise InvalidArgument(f'op "{op.name}": {option} is for the whole graph; give it to evaluate')
+        raise InvalidArgument(
+            f'op "{op.name}": {option} is for the whole graph; give it to evaluate'
+        )
     if op._roles.stateful:
         raise InvalidArgument(f'op "{op.name}" cannot be in a graph, since it is stateful')
 
 
 def _add_result(op: Op, node: Node, spec: Any) -> Lazy:
-    if spec is ... or spec.dtype is None or spec.shape is None or None in spec.shape:
+    decides = any("<=" in output["type"] for output in node.fields["schema"]["outputs"])
+    if spec is ... or None in spec or (None in spec.shape and not decides):
         raise InvalidArgument(
-            f'op "{op.name}" cannot be in a graph, since its outputs\' sizes rest on its inputs\' '
+            f"op \"{op.name}\" cannot be in a graph, since its outputs' sizes rest on its inputs' "
             "values, or are left to out_shape and out_dtype"
         )
     return node.add_value(graph_dtype(spec.dtype), spec.shape)
@@ -48,7 +53,10 @@ def call(op: Op, arguments: Sequence[Any], keywords: dict[str, Any]) -> Any:
     _check_options(op, keywords)
     inputs = [_input(x, bool(op._roles.lists >> i & 1)) for i, x in enumerate(arguments)]
     specs = op.infer(*map(_spec, inputs), **keywords)
-    attrs = {**op.attrs, **{k: frozen(v) for k, v in keywords.items() if k not in ("out", "out_shape", "out_dtype")}}
+    attrs = {
+        **op.attrs,
+        **{k: frozen(v) for k, v in keywords.items() if k not in ("out", "out_shape", "out_dtype")},
+    }
     node = Node(op.name, inputs, attrs=attrs, schema=op.schema, is_sized="out_shape" in keywords)
     node.callee = op
     results: list[Any] = []

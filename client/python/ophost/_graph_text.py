@@ -1,4 +1,4 @@
-"""Writes lazy tensors as a graph's text. It has no sizes and few numbers, so one build serves many."""
+"""Writes lazy tensors as a graph's text. With no sizes and few numbers, one build serves many."""
 
 from __future__ import annotations
 
@@ -27,7 +27,9 @@ def _open(shape: Shape) -> list[int | None]:
 class GraphText:
     """`parameters` are the first inputs, used or not, and `arrays` are the others."""
 
-    def __init__(self, results: Sequence[Lazy], parameters: Sequence[Lazy] = (), *, is_sized: bool = False) -> None:
+    def __init__(
+        self, results: Sequence[Lazy], parameters: Sequence[Lazy] = (), *, is_sized: bool = False
+    ) -> None:
         self.arrays: list[Any] = []
         self.attrs: dict[str, float] = {}
         self.choices = Choices()
@@ -42,7 +44,9 @@ class GraphText:
             self._add_input(parameter._node, is_sized)
         by_array: dict[int, str] = {}
         order = in_order(results)
-        self._wanted = {v._key for node in order if node.op == "grad" for v in node.fields.get("by", ())}
+        self._wanted = {
+            v._key for node in order if node.op == "grad" for v in node.fields.get("by", ())
+        }
         for node in order:
             if node.op != "input" or node.callee:
                 self._add_node(node)
@@ -61,12 +65,16 @@ class GraphText:
     @staticmethod
     def _array_of(node: Node) -> Any:
         if node.array is None:
-            raise InvalidArgument("a lazy tensor that stood for a fused function's argument is used outside that call")
+            raise InvalidArgument(
+                "a lazy tensor that stood for a fused function's argument is used outside that call"
+            )
         return node.array
 
     def _check_limits(self) -> None:
         if len(self._nodes) > _MAX_NODES:
-            raise LimitExceeded(f"the graph has {len(self._nodes)} nodes; the limit is {_MAX_NODES}")
+            raise LimitExceeded(
+                f"the graph has {len(self._nodes)} nodes; the limit is {_MAX_NODES}"
+            )
         if len(self._inputs) + len(self._outputs) > _MAX_TENSORS:
             raise LimitExceeded(
                 f"the graph has {len(self._inputs)} inputs and {len(self._outputs)} outputs; "
@@ -76,7 +84,9 @@ class GraphText:
     def _add_input(self, node: Node, is_sized: bool) -> None:
         dtype, shape = node.types[0]
         name = self._names[node, 0] = f"x{len(self._inputs)}"
-        self._inputs.append({"name": name, "dtype": dtype.name, "shape": shape if is_sized else _open(shape)})
+        self._inputs.append(
+            {"name": name, "dtype": dtype.name, "shape": shape if is_sized else _open(shape)}
+        )
         self.labels[name] = f"{name}: {dtype}{[*shape]}"
 
     def _written(self, value: Any) -> Any:
@@ -101,34 +111,61 @@ class GraphText:
 
     def _add_node(self, node: Node) -> None:
         names = [f"v{len(self._names) + i}" for i in range(len(node.types))]
-        outputs = [[names[i] for i in o] if isinstance(o, list) else o if o is None else names[o] for o in node.outputs]
+        outputs = [
+            [names[i] for i in o] if isinstance(o, list) else o if o is None else names[o]
+            for o in node.outputs
+        ]
         if node.callee is not None:
             self._nodes.append({**self._call_fields(node), "outputs": outputs})
         else:
-            inputs = self._written(node.inputs) if node.op == "power" else [*map(self._operand, node.inputs)]
-            self._nodes.append({"op": node.op, "inputs": inputs, **self._written(node.fields), "outputs": outputs})
+            inputs = (
+                self._written(node.inputs)
+                if node.op == "power"
+                else [*map(self._operand, node.inputs)]
+            )
+            self._nodes.append(
+                {"op": node.op, "inputs": inputs, **self._written(node.fields), "outputs": outputs}
+            )
         self._names.update(((node, i), name) for i, name in enumerate(names))
         for name, (_, shape) in zip(names, node.types, strict=True):
-            if node.op in ("split", "concat") and not node.callee and shape[node.fields["axis"]] == 1:
+            if (
+                node.op in ("split", "concat")
+                and not node.callee
+                and shape[node.fields["axis"]] == 1
+            ):
                 self._nodes.append({"op": "expect", "inputs": [name], "shape": _open(shape)})
         shown = str(self._written(node.inputs))[1:-1].replace("'", "")
         place = f"{os.path.basename(node.place[0])}:{node.place[1]}"
-        self.labels.update(dict.fromkeys(names, f"{', '.join(names)} = {node.op}({shown}) at {place}"))
+        self.labels.update(
+            dict.fromkeys(names, f"{', '.join(names)} = {node.op}({shown}) at {place}")
+        )
 
     def _call_fields(self, node: Node) -> dict[str, Any]:
         assert node.callee is not None
         schema, choices = node.fields["schema"], node.callee._choices
         self.lineages.add(node.callee._connection.lineage)
-        self.choices = Choices(self.choices.precise or choices.precise, self.choices.deterministic or choices.deterministic)
+        self.choices = Choices(
+            self.choices.precise or choices.precise,
+            self.choices.deterministic or choices.deterministic,
+        )
         tensors = sorted(lazies_in(node.inputs), key=lambda tensor: -tensor.ndim)
         for tensor in tensors if schema.get("specialize") else ():
-            self._nodes.append({"op": "expect", "inputs": self._written([tensor]), "shape": tensor._shape})
+            self._nodes.append(
+                {"op": "expect", "inputs": self._written([tensor]), "shape": tensor._shape}
+            )
         # A kernel's input fuses only where its extents are known to be those of the loops.
         alike = [t for t in tensors if t.ndim and t._shape == tensors[0]._shape[-t.ndim :]]
         if schema.get("kernel") and len(alike) > 1:
             self._nodes.append({"op": "expect", "inputs": self._written(alike)})
-        fields = {"call": node.op, "inputs": self._written(node.inputs), "attrs": self._written(node.fields["attrs"])}
-        fields["types"] = [{"dtype": dtype.name, "shape": shape if node.fields["is_sized"] else _open(shape)} for dtype, shape in node.types]
+        fields = {
+            "call": node.op,
+            "inputs": self._written(node.inputs),
+            "attrs": self._written(node.fields["attrs"]),
+        }
+        fields["types"] = [
+            {"dtype": dtype.name, "shape": shape if node.fields["is_sized"] else _open(shape)}
+            for dtype, shape in node.types
+        ]
         if choices.formats:
             fields["formats"] = dict(pair.split("=") for pair in choices.formats.split(","))
         return fields
@@ -138,5 +175,10 @@ class GraphText:
 
     def text(self, *, fuse: bool, profile: bool = False) -> str:
         attrs = [{"name": name, "default": 0.0} for name in self.attrs]
-        graph = {"inputs": self._inputs, "attrs": attrs, "nodes": self._nodes, "outputs": self._outputs}
+        graph = {
+            "inputs": self._inputs,
+            "attrs": attrs,
+            "nodes": self._nodes,
+            "outputs": self._outputs,
+        }
         return json.dumps({**graph, "fuse": bool(fuse), "profile": profile}, separators=(",", ":"))

@@ -227,9 +227,13 @@ class Host:
         timeout: float | None = None,
     ) -> Any:
         """Computes a lazy tensor, or a list of them, in one round trip."""
-        return self._evaluator.evaluate(results, fuse, precise, out=out, device=device, timeout=timeout)
+        return self._evaluator.evaluate(
+            results, fuse, precise, out=out, device=device, timeout=timeout
+        )
 
-    def explain(self, results: Lazy | Sequence[Lazy], *, fuse: bool = True, graphviz: Path | None = None) -> Plan:
+    def explain(
+        self, results: Lazy | Sequence[Lazy], *, fuse: bool = True, graphviz: Path | None = None
+    ) -> Plan:
         """What fuses, and why the rest does not. With `graphviz`, also writes that file."""
         return self._evaluator.explain(results, fuse, graphviz)
 
@@ -245,7 +249,9 @@ class Host:
         """As explain(), with each step's median time over a few runs."""
         return self._evaluator.profile(results, fuse, precise, device=device, timeout=timeout)
 
-    def fuse(self, function: Callable[..., Any], *, fuse: bool = True, precise: bool = False) -> Fused:
+    def fuse(
+        self, function: Callable[..., Any], *, fuse: bool = True, precise: bool = False
+    ) -> Fused:
         """The function as one op, traced on lazy tensors once for each signature."""
         from ophost._fused import Fused
 

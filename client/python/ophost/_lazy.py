@@ -17,11 +17,13 @@ from ophost._specs import dtype_name, input_spec
 if TYPE_CHECKING:
     from ophost._op import Op
 
-Shape = tuple[int, ...]
+Shape = tuple[Any, ...]  # of ints, and None for an extent that an op decides
 Number = bool | int | float
 
 DTYPES = {name: np.dtype(name) for name in ["bool", "float16", "float32", "float64"]}
-DTYPES |= {f"{u}int{bits}": np.dtype(f"{u}int{bits}") for u in ("", "u") for bits in (8, 16, 32, 64)}
+DTYPES |= {
+    f"{u}int{bits}": np.dtype(f"{u}int{bits}") for u in ("", "u") for bits in (8, 16, 32, 64)
+}
 _PACKAGE = os.path.dirname(__file__) + os.sep
 
 
@@ -101,6 +103,11 @@ def is_number(value: object) -> bool:
 
 def lazy(array: Any) -> Lazy:
     """A lazy tensor that stands for an array, which is read when the graph is evaluated."""
+    if isinstance(array, Lazy) and None in array._shape:
+        raise InvalidArgument(
+            f'op "{array._node.op}" decides a size as it runs, so that tensor can only be a '
+            "result; evaluate it, and go on in another graph"
+        )
     if isinstance(array, Lazy):
         return array
     if isinstance(array, (bool, int, float, np.generic, list, tuple)):
@@ -125,7 +132,9 @@ def _operators(op: str) -> tuple[Any, Any]:
 
 
 def _reduction(op: str) -> Any:
-    def method(self: Lazy, axis: int | Sequence[int] | None = None, *, keepdims: bool = False) -> Lazy:
+    def method(
+        self: Lazy, axis: int | Sequence[int] | None = None, *, keepdims: bool = False
+    ) -> Lazy:
         from ophost._standard import reduce
 
         return reduce(op, self, axis, keepdims)
@@ -166,7 +175,9 @@ class Lazy:
         return self._shape
 
     def astype(self, dtype: Any) -> Lazy:
-        return Node("cast", [self], dtype=graph_dtype(dtype).name).add_output(graph_dtype(dtype), self._shape)
+        return Node("cast", [self], dtype=graph_dtype(dtype).name).add_output(
+            graph_dtype(dtype), self._shape
+        )
 
     __add__, __radd__ = _operators("add")
     __sub__, __rsub__ = _operators("sub")
@@ -183,7 +194,12 @@ class Lazy:
     __eq__, __ne__ = _operator("equal"), _operator("not_equal")
     __neg__, __abs__, __invert__ = _operator("neg"), _operator("abs"), _operator("invert")
     __hash__ = object.__hash__
-    sum, mean, max, min = _reduction("sum"), _reduction("mean"), _reduction("max"), _reduction("min")
+    sum, mean, max, min = (
+        _reduction("sum"),
+        _reduction("mean"),
+        _reduction("max"),
+        _reduction("min"),
+    )
 
     def __pos__(self) -> Lazy:
         return self
@@ -198,7 +214,9 @@ class Lazy:
         raise TypeError("a lazy tensor has no values until host.evaluate computes them")
 
     def __getitem__(self, index: object) -> NoReturn:
-        raise TypeError("a lazy tensor takes no index; use graph.split, or a kernel from host.compile")
+        raise TypeError(
+            "a lazy tensor takes no index; use graph.split, or a kernel from host.compile"
+        )
 
     def __repr__(self) -> str:
         return f"<ophost.graph.Lazy {self.dtype}{[*self._shape]} from {self._node.op}>"

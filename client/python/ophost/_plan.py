@@ -33,7 +33,10 @@ class Plan:
     def __init__(self, graph: GraphText, text: str, seconds: Sequence[float] | None = None) -> None:
         plan = json.loads(text)
         self._graph, self._sources = graph, plan["sources"]
-        self.steps = [Step(step["kind"], step["nodes"], seconds[i] if seconds else None) for i, step in enumerate(plan["steps"])]
+        self.steps = [
+            Step(step["kind"], step["nodes"], seconds[i] if seconds else None)
+            for i, step in enumerate(plan["steps"])
+        ]
         self.stored = {item["node"]: re.sub("[{}]", "", item["reason"]) for item in plan["stored"]}
 
     def label(self, name: str) -> str:
@@ -71,11 +74,18 @@ class Plan:
 
         lines = ["digraph {", "  node [shape=box];"]
         for number, step in enumerate(self.steps):
-            lines += [f"  subgraph cluster_{number} {{", f"    label={quoted(self._heading(number))};"]
+            lines += [
+                f"  subgraph cluster_{number} {{",
+                f"    label={quoted(self._heading(number))};",
+            ]
             lines += [*(f"    {quoted(name)};" for name in step.nodes), "  }"]
         for name, sources in self._sources.items():
             lines.append(f"  {quoted(name)} [label={quoted(self.label(name))}];")
             for source in dict.fromkeys(sources):
-                look = f" [style=bold, tooltip={quoted(self.stored[source])}]" if source in self.stored else ""
+                look = (
+                    f" [style=bold, tooltip={quoted(self.stored[source])}]"
+                    if source in self.stored
+                    else ""
+                )
                 lines.append(f"  {quoted(source)} -> {quoted(name)}{look};")
         return "\n".join([*lines, "}\n"])

@@ -1,4 +1,4 @@
-"""The dtypes and shapes of the standard ops, so that a mistake is raised on the line that makes it."""
+"""The dtypes and shapes of the standard ops, so that a mistake is raised on its own line."""
 
 from __future__ import annotations
 
@@ -22,7 +22,9 @@ _MAX_PIECES = 256
 
 
 def _weak_dtype(number: Number) -> np.dtype[Any]:
-    return DTYPES["bool" if isinstance(number, bool) else "int64" if isinstance(number, int) else "float64"]
+    return DTYPES[
+        "bool" if isinstance(number, bool) else "int64" if isinstance(number, int) else "float64"
+    ]
 
 
 def _promoted(operands: Sequence[Lazy | Number]) -> np.dtype[Any]:
@@ -44,7 +46,9 @@ def _result_dtype(op: str, operands: Sequence[Lazy | Number]) -> np.dtype[Any]:
     limits = np.iinfo(dtype if dtype.kind in "iu" and op not in _COMPARISONS else "int64")
     for x in operands:
         if isinstance(x, int) and not limits.min <= x <= min(limits.max, 2**63 - 1):
-            raise InvalidArgument(f"{op}: {x} does not fit {limits.dtype if x < 2**63 else 'int64'}")
+            raise InvalidArgument(
+                f"{op}: {x} does not fit {limits.dtype if x < 2**63 else 'int64'}"
+            )
     return DTYPES["bool"] if op in _COMPARISONS else dtype
 
 
@@ -79,7 +83,9 @@ def reduce(op: str, array: Any, axis: int | Sequence[int] | None, keepdims: bool
     dtype = x.dtype
     if dtype.kind != "f" and op in ("sum", "mean"):
         dtype = DTYPES["float64" if op == "mean" else "uint64" if dtype.kind == "u" else "int64"]
-    shape = tuple(1 if i in axes else n for i, n in enumerate(x._shape) if keepdims or i not in axes)
+    shape = tuple(
+        1 if i in axes else n for i, n in enumerate(x._shape) if keepdims or i not in axes
+    )
     return Node(op, [x], axes=axes, keepdims=bool(keepdims)).add_output(dtype, shape)
 
 

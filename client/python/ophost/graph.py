@@ -19,13 +19,63 @@ from ophost._lazy import Lazy, lazy
 from ophost._plan import Plan, Step
 from ophost._standard import apply, concat, reduce, split
 
-__all__ = ['Fused', 'Lazy', 'Plan', 'Step', 'abs', 'add', 'atan', 'atan2', 'cast', 'ceil', 'concat', 'cos', 'div', 'equal', 'erf', 'exp', 'expm1', 'floor', 'floor_div', 'grad', 'greater', 'greater_equal', 'lazy', 'less', 'less_equal', 'log', 'max', 'maximum', 'mean', 'min', 'minimum', 'mod', 'mul', 'neg', 'not_equal', 'power', 'register_gradient', 'rsqrt', 'sigmoid', 'sin', 'split', 'sqrt', 'sub', 'sum', 'tan', 'tanh', 'where']
+__all__ = [
+    "Fused",
+    "Lazy",
+    "Plan",
+    "Step",
+    "abs",
+    "add",
+    "atan",
+    "atan2",
+    "cast",
+    "ceil",
+    "concat",
+    "cos",
+    "div",
+    "equal",
+    "erf",
+    "exp",
+    "expm1",
+    "floor",
+    "floor_div",
+    "grad",
+    "greater",
+    "greater_equal",
+    "lazy",
+    "less",
+    "less_equal",
+    "log",
+    "max",
+    "maximum",
+    "mean",
+    "min",
+    "minimum",
+    "mod",
+    "mul",
+    "neg",
+    "not_equal",
+    "power",
+    "register_gradient",
+    "rsqrt",
+    "sigmoid",
+    "sin",
+    "split",
+    "sqrt",
+    "sub",
+    "sum",
+    "tan",
+    "tanh",
+    "where",
+]
 
 _Function = TypeVar("_Function", bound=Callable[..., Lazy])
 
 
 class _Reduction(Protocol):
-    def __call__(self, x: Any, axis: int | Sequence[int] | None = None, *, keepdims: bool = False) -> Lazy: ...
+    def __call__(
+        self, x: Any, axis: int | Sequence[int] | None = None, *, keepdims: bool = False
+    ) -> Lazy: ...
 
 
 def _named(op: str, function: _Function) -> _Function:

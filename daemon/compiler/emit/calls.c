@@ -27,10 +27,13 @@ static void emit_tensors(struct oph_emitter *emitter, const struct oph_stmt *stm
         const struct oph_call_item *item = &stmt->call->items[i];
         struct oph_code extents = {0};
         for (int axis = 0; axis < item->rank; axis++)
-            oph_code_line(&extents, "%s", is_inferred(stmt, i, axis) ? "-1" : oph_scalar(emitter, item->extents[axis]));
+            oph_code_line(&extents, "%s",
+                          is_inferred(stmt, i, axis) ? "-1"
+                                                     : oph_scalar(emitter, item->extents[axis]));
         oph_dtype dtype = oph_type_dtype(item->type);
-        oph_code_line(emitter->code, "{%zu, {%d, %d, 1}, %d, (i64[]){%s}, (void *)%s},", item->slot, dtype.code,
-                      dtype.bits, item->rank, item->rank ? oph_code_join(&extents, ", ") : "0",
+        oph_code_line(emitter->code, "{%zu, {%d, %d, 1}, %d, (i64[]){%s}, (void *)%s},", item->slot,
+                      dtype.code, dtype.bits, item->rank,
+                      item->rank ? oph_code_join(&extents, ", ") : "0",
                       stmt->kind == OPH_S_CALL ? oph_array_name(emitter, item->array) : "0");
     }
     oph_code_close(emitter->code, "};");
@@ -52,7 +55,8 @@ void oph_emit_call(struct oph_emitter *emitter, const struct oph_stmt *stmt)
     for (size_t i = 0; i < call->schema->n_attrs; i++)
         oph_code_line(&attrs, "%s", attr_text(call->schema->attrs[i].type, &call->attrs[i]));
     oph_code_line(code, "if (oph_graph_services.%s(ctx, &(struct oph_graph_call){%s, %zu,",
-                  stmt->kind == OPH_S_CALL ? "run" : "infer", oph_quoted(call->label), call->callee);
+                  stmt->kind == OPH_S_CALL ? "run" : "infer", oph_quoted(call->label),
+                  call->callee);
     oph_code_line(code, "        (struct oph_graph_attr[]){%s}, %zu, %s}))",
                   attrs.count ? oph_code_join(&attrs, ", ") : "{0}", call->n_items, tensors);
     oph_code_line(code, "    return 1;");
@@ -60,5 +64,12 @@ void oph_emit_call(struct oph_emitter *emitter, const struct oph_stmt *stmt)
         for (int axis = 0; axis < call->items[i].rank; axis++)
             if (is_inferred(stmt, i, axis))
                 oph_code_line(code, "const i64 %s = %s[%zu].shape[%d];",
-                              oph_var_name(emitter, call->items[i].extents[axis]->var), tensors, i, axis);
+                              oph_var_name(emitter, call->items[i].extents[axis]->var), tensors, i,
+                              axis);
+    for (size_t i = call->n_inputs; stmt->kind == OPH_S_CALL && i < call->n_items; i++)
+        if (call->items[i].array->role == OPH_OUTPUT &&
+            oph_schema_is_bounded(call->schema, call->items[i].slot))
+            oph_code_line(code, "memcpy(%stensor->shape, %s[%zu].shape, %d * sizeof(i64));",
+                          oph_array_name(emitter, call->items[i].array), tensors, i,
+                          call->items[i].rank);
 }

@@ -36,8 +36,7 @@ static void emit_heading(struct oph_emitter *emitter, struct oph_code *code, con
         oph_code_line(&parameters, "%s %s", type == OPH_T_I64 ? "int64_t" : oph_value_type(type),
                       oph_var_name(emitter, program->attrs[i]));
     }
-    oph_code_line(code, "int %s(\n    %s)\n{", symbol,
-                  oph_code_join(&parameters, ",\n    "));
+    oph_code_line(code, "int %s(\n    %s)\n{", symbol, oph_code_join(&parameters, ",\n    "));
 }
 
 static const char *pointer_type(const struct oph_program *program, const struct oph_array *array)
@@ -129,8 +128,9 @@ static void emit_inference(struct oph_emitter *emitter)
     for (size_t i = 0; i < program->n_arrays; i++) {
         struct oph_array *array = program->arrays[i];
         for (int axis = 0; array->role == OPH_OUTPUT && axis < array->rank; axis++)
-            oph_code_line(emitter->code, "%stensor->shape[%d] = %s;", oph_array_name(emitter, array),
-                          axis, oph_scalar(emitter, array->extents[axis]));
+            oph_code_line(emitter->code, "%stensor->shape[%d] = %s;",
+                          oph_array_name(emitter, array), axis,
+                          oph_scalar(emitter, array->extents[axis]));
     }
     oph_code_line(emitter->code, "return 0;\n}\n");
 }

@@ -282,11 +282,12 @@ void oph_emit_stage(struct oph_emitter *emitter, const struct oph_stmt *stmt)
     OPH_EACH (inner, stmt->body)
         oph_stmt_visit_exprs(inner, note_use, &stage);
 
+    bool has_threads = stage.last && !is_on_device(&stage);
     struct oph_code *host = emitter->code;
     emitter->code = &emitter->stages;
-    emitter->place = is_on_device(&stage) ? OPH_IN_DEVICE : OPH_IN_THREAD;
-    (is_on_device(&stage) ? emit_kernel : emit_thread_function)(&stage);
+    emitter->place = has_threads ? OPH_IN_THREAD : OPH_IN_DEVICE;
+    (has_threads ? emit_thread_function : emit_kernel)(&stage);
     emitter->place = OPH_IN_HOST;
     emitter->code = host;
-    (is_on_device(&stage) ? emit_launch : emit_thread_call)(&stage);
+    (has_threads ? emit_thread_call : emit_launch)(&stage);
 }

@@ -38,8 +38,9 @@ const char *oph_lower(struct oph_function *kernel, const struct oph_kernel_input
                       bool precise, struct oph_probe *probe, struct oph_lowered *out_lowered);
 
 /* The same for a variant, which its `reg_info` must allow. */
-const char *oph_lower_checked(const struct oph_kernel *kernel, const struct oph_kernel_input *inputs,
-                              bool precise, struct oph_lowered *out_lowered);
+const char *oph_lower_checked(const struct oph_kernel *kernel,
+                              const struct oph_kernel_input *inputs, bool precise,
+                              struct oph_lowered *out_lowered);
 
 /* As a manifest declares an attribute with this default. */
 const char *oph_attr_declaration(const struct oph_expr *value);

@@ -46,9 +46,11 @@ static void take_memory(struct assembler *assembler, const struct oph_graph_valu
     oph_block_add(&assembler->body, OPH_STMT(ALLOCATE, .array = storage->array));
 }
 
-static void give_back(struct assembler *assembler, const struct oph_graph_step *step, struct oph_storage *storage)
+static void give_back(struct assembler *assembler, const struct oph_graph_step *step,
+                      struct oph_storage *storage)
 {
-    if (storage->last_step != step->number || storage->is_free || storage->array->role != OPH_TEMPORARY)
+    if (storage->last_step != step->number || storage->is_free ||
+        storage->array->role != OPH_TEMPORARY)
         return;
     storage->is_free = true;
     if (assembler->n_spare == assembler->n_slots)
@@ -112,12 +114,15 @@ static void add_step(struct assembler *assembler, struct oph_graph_step *step, s
         oph_pool_format("step %zu computes %s", position + 1, oph_step_names(step));
     const struct oph_expr *start = times ? read_clock(assembler) : NULL;
     const struct oph_node *whole = step->whole;
-    oph_block_add(&assembler->body, whole && whole->call ? call_code(whole)
-                                        : tuned(program, whole ? kernel_code(program, whole) : oph_step_loops(step)));
+    oph_block_add(&assembler->body,
+                  whole && whole->call
+                      ? call_code(whole)
+                      : tuned(program, whole ? kernel_code(program, whole) : oph_step_loops(step)));
     if (times) {
         const struct oph_expr *index = oph_index((int64_t)position);
         const struct oph_expr *took = oph_binary(OPH_X_SUBTRACT, read_clock(assembler), start);
-        oph_block_add(&assembler->body, tuned(program, OPH_STMT(STORE, .exprs = {took, oph_load(times, &index)})));
+        oph_block_add(&assembler->body,
+                      tuned(program, OPH_STMT(STORE, .exprs = {took, oph_load(times, &index)})));
     }
     for (size_t i = 0; i < step->n_read; i++)
         give_back(assembler, step, step->read[i]->storage);
@@ -134,7 +139,10 @@ void oph_graph_assemble(struct oph_graph *graph, const struct oph_plan *plan)
             array_new(program, oph_pool_format("output%zu", i), graph->outputs[i], OPH_OUTPUT);
     struct oph_dim *n_steps = oph_dim_of(oph_index((int64_t)plan->n_steps));
     struct oph_array *times =
-        graph->profiles ? array_new(program, "seconds", &(struct oph_graph_value){NULL, OPH_T_F64, 1, .dims = &n_steps}, OPH_OUTPUT) : NULL;
+        graph->profiles
+            ? array_new(program, "seconds",
+                        &(struct oph_graph_value){NULL, OPH_T_F64, 1, .dims = &n_steps}, OPH_OUTPUT)
+            : NULL;
     for (size_t i = 0; i < plan->n_steps; i++)
         add_step(&assembler, plan->steps[plan->n_steps - 1 - i], i, times);
     program->prologue = graph->prologue.first;

@@ -49,14 +49,14 @@ static void read_attrs(struct oph_reader *reader, struct oph_call_site *site)
     oph_attr_values_init(&site->attrs, schema);
     oph_error err;
     const char *name;
-    json_object_foreach(attrs, name, json)
-    {
+    json_object_foreach (attrs, name, json) {
         int index = oph_schema_find_attr(schema, name);
         oph_attr attr = {name, .type = index < 0 ? OPH_ATTR_INT : schema->attrs[index].type};
         if (index >= 0 && !read_value(reader, attr.type, json, &attr.value))
             oph_graph_fail(reader->graph, "attribute \"%s\" takes a constant of the type %s", name,
                            oph_attr_type_name(attr.type));
-        if (oph_attr_check(&attr, &err) || oph_attr_values_apply(&site->attrs, schema, &attr, 1, &err))
+        if (oph_attr_check(&attr, &err) ||
+            oph_attr_values_apply(&site->attrs, schema, &attr, 1, &err))
             oph_graph_fail(reader->graph, "%s", err.message);
     }
     if (oph_attr_values_check(&site->attrs, schema, &err))
@@ -67,20 +67,26 @@ static void read_attrs(struct oph_reader *reader, struct oph_call_site *site)
 static void read_items(struct oph_reader *reader, struct oph_call_site *site, json_t **out_names)
 {
     const struct oph_schema *schema = site->use->schema;
-    json_t *inputs = oph_read_list(reader, reader->node, "inputs", schema->min_inputs, schema->n_inputs);
-    json_t *outputs = oph_read_list(reader, reader->node, "outputs", schema->n_outputs, schema->n_outputs);
+    json_t *inputs =
+        oph_read_list(reader, reader->node, "inputs", schema->min_inputs, schema->n_inputs);
+    json_t *outputs =
+        oph_read_list(reader, reader->node, "outputs", schema->n_outputs, schema->n_outputs);
     for (size_t slot = 0; slot < oph_schema_tensor_count(schema); slot++) {
         const struct oph_schema_tensor *tensor = &schema->tensors[slot];
         bool is_input = slot < schema->n_inputs;
-        json_t *given = is_input ? json_array_get(inputs, slot) : json_array_get(outputs, slot - schema->n_inputs);
+        json_t *given = is_input ? json_array_get(inputs, slot)
+                                 : json_array_get(outputs, slot - schema->n_inputs);
         if (tensor->optional && (!given || json_is_null(given)))
             continue;
         if (tensor->list != json_is_array(given))
-            oph_graph_fail(reader->graph, "\"%s\" takes %s", tensor->name, tensor->list ? "a list" : "one name");
+            oph_graph_fail(reader->graph, "\"%s\" takes %s", tensor->name,
+                           tensor->list ? "a list" : "one name");
         for (size_t i = 0; i < (tensor->list ? json_array_size(given) : 1); i++) {
             if (site->n_items == OPH_MAX_CALL_TENSORS)
-                oph_graph_fail(reader->graph, "a call has at most %d tensors", OPH_MAX_CALL_TENSORS);
-            json_t *name = out_names[site->n_items] = tensor->list ? json_array_get(given, i) : given;
+                oph_graph_fail(reader->graph, "a call has at most %d tensors",
+                               OPH_MAX_CALL_TENSORS);
+            json_t *name = out_names[site->n_items] =
+                tensor->list ? json_array_get(given, i) : given;
             site->items[site->n_items] = is_input ? oph_read_value(reader, name) : NULL;
             site->slots[site->n_items++] = slot;
             site->n_inputs += is_input;
@@ -89,10 +95,11 @@ static void read_items(struct oph_reader *reader, struct oph_call_site *site, js
     size_t n_outputs = site->n_items - site->n_inputs;
     json_t *types = oph_read_list(reader, reader->node, "types", 0, n_outputs);
     for (size_t i = 0; i < json_array_size(types); i++)
-        oph_read_keys(reader, site->wishes[site->n_inputs + i] = json_array_get(types, i), "dtype shape");
+        oph_read_keys(reader, site->wishes[site->n_inputs + i] = json_array_get(types, i),
+                      "dtype shape");
 }
 
-/* A graph's values never change, and their sizes are known before it runs. */
+/* A graph's values never change, and all memory is taken before it runs. */
 static const char *obstacle(const struct oph_schema *schema)
 {
     if (schema->traits & OPH_IS_STATEFUL)
@@ -107,7 +114,7 @@ static const char *obstacle(const struct oph_schema *schema)
                                    schema->tensors[i].name);
         sees_values |= schema->tensors[i].values;
     }
-    return schema->n_bounded || sees_values ? "its outputs' sizes rest on its inputs' values" : NULL;
+    return sees_values ? "it needs its inputs' values before it runs" : NULL;
 }
 
 static const struct oph_graph_use *find_use(struct oph_graph *graph, const char *name)
@@ -117,7 +124,8 @@ static const struct oph_graph_use *find_use(struct oph_graph *graph, const char 
         if (!oph_streq(schema->name, name))
             continue;
         if (obstacle(schema))
-            oph_graph_fail(graph, "op \"%s\" cannot be in a graph, since %s", name, obstacle(schema));
+            oph_graph_fail(graph, "op \"%s\" cannot be in a graph, since %s", name,
+                           obstacle(schema));
         return &graph->uses[i];
     }
     oph_graph_fail(graph, "there is no op \"%.100s\"", name);
@@ -172,7 +180,8 @@ void oph_read_call(struct oph_reader *reader)
         json_t *wish = site->wishes[i];
         if (json_object_get(wish, "dtype") && oph_read_dtype(reader, wish) != value->type)
             oph_graph_fail(graph, "output \"%s\" is %s, which \"types\" does not say",
-                           site->use->schema->tensors[site->slots[i]].name, oph_type_name(value->type));
+                           site->use->schema->tensors[site->slots[i]].name,
+                           oph_type_name(value->type));
         if (json_object_get(wish, "shape"))
             oph_read_shape(reader, json_object_get(wish, "shape"), value);
         oph_read_define(reader, names[i], (struct oph_operand){.value = value});

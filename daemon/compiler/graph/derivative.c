@@ -45,14 +45,16 @@ static expr_t tangent_of_power(expr_t y, struct dual a, struct dual b)
     expr_t lower = oph_binary(OPH_X_POWER, a.value, minus(b.value, oph_real(y->type, 1)));
     expr_t is_flat = oph_binary(OPH_X_AND, oph_binary(OPH_X_EQUAL, a.value, zero),
                                 oph_binary(OPH_X_AT_MOST, zero, b.value));
-    return plus(choice(oph_binary(OPH_X_EQUAL, b.value, zero), NULL, times(a.tangent, times(b.value, lower))),
+    return plus(choice(oph_binary(OPH_X_EQUAL, b.value, zero), NULL,
+                       times(a.tangent, times(b.value, lower))),
                 choice(is_flat, NULL, times(b.tangent, times(y, oph_unary(OPH_X_LOG, a.value)))));
 }
 
 /* `y` is the operation's value. */
 static expr_t tangent_of(enum oph_operator op, expr_t y, const struct dual *operands)
 {
-    expr_t a = operands[0].value, da = operands[0].tangent, b = operands[1].value, db = operands[1].tangent;
+    expr_t a = operands[0].value, da = operands[0].tangent, b = operands[1].value,
+           db = operands[1].tangent;
     expr_t zero = oph_real(y->type, 0), one = oph_real(y->type, 1);
     switch (op) {
     case OPH_X_CAST:
@@ -74,7 +76,8 @@ static expr_t tangent_of(enum oph_operator op, expr_t y, const struct dual *oper
     case OPH_X_MAX:
         return choice(oph_binary(OPH_X_LESS, a, b), db, da);
     case OPH_X_ABS:
-        return choice(oph_binary(OPH_X_LESS, a, zero), minus(NULL, da), choice(oph_binary(OPH_X_LESS, zero, a), da, NULL));
+        return choice(oph_binary(OPH_X_LESS, a, zero), minus(NULL, da),
+                      choice(oph_binary(OPH_X_LESS, zero, a), da, NULL));
     case OPH_X_MODULO:
         return minus(da, times(db, oph_binary(OPH_X_FLOOR_DIV, a, b)));
     case OPH_X_SQRT:
@@ -92,7 +95,8 @@ static expr_t tangent_of(enum oph_operator op, expr_t y, const struct dual *oper
     case OPH_X_SIGMOID:
         return times(da, times(y, minus(one, y)));
     case OPH_X_ERF:
-        return times(da, times(oph_real(y->type, M_2_SQRTPI), oph_unary(OPH_X_EXP, minus(NULL, times(a, a)))));
+        return times(da, times(oph_real(y->type, M_2_SQRTPI),
+                               oph_unary(OPH_X_EXP, minus(NULL, times(a, a)))));
     case OPH_X_SIN:
         return times(da, oph_unary(OPH_X_COS, a));
     case OPH_X_COS:
@@ -112,7 +116,8 @@ static bool is_active(expr_t expr)
 {
     if (expr->op == OPH_X_VARIABLE)
         return expr->var->replacement;
-    for (int i = 0; oph_type_is_float(expr->type) && expr->op != OPH_X_LOAD && i < expr->n_operands; i++)
+    for (int i = 0; oph_type_is_float(expr->type) && expr->op != OPH_X_LOAD && i < expr->n_operands;
+         i++)
         if (is_active(expr->operands[i]))
             return true;
     return false;
@@ -141,7 +146,8 @@ static void activate(void *has_changed, struct oph_stmt *stmt)
     struct oph_var *var = stmt->var;
     if (stmt->kind > OPH_S_SET || var->replacement || !is_active(stmt->value))
         return;
-    var->replacement = oph_var_new(oph_pool_format("d_%s", var->name), var->type, var->is_mutable, INFINITY)->expr;
+    var->replacement =
+        oph_var_new(oph_pool_format("d_%s", var->name), var->type, var->is_mutable, INFINITY)->expr;
     *(bool *)has_changed = true;
 }
 
@@ -161,7 +167,8 @@ static struct oph_stmt *with_tangents(const struct oph_stmt *list)
             struct dual dual = dual_of(&block, stmt->value);
             twin->value = dual.value;
             oph_block_add(&block, oph_stmt_new((struct oph_stmt){
-                                      .kind = stmt->kind, .var = stmt->var->replacement->var,
+                                      .kind = stmt->kind,
+                                      .var = stmt->var->replacement->var,
                                       .value = dual.tangent ?: oph_real(stmt->var->type, 0)}));
         }
         twin->body = with_tangents(stmt->body);
@@ -207,8 +214,9 @@ static struct oph_stmt *pruned(struct oph_block *block, expr_t result)
     return OPH_STMT(IF, .value = result, .body = program.body);
 }
 
-struct oph_graph_value *oph_map_gradient(struct oph_graph *graph, const struct oph_graph_value *value,
-                                   size_t operand, struct oph_graph_value *upstream)
+struct oph_graph_value *oph_map_gradient(struct oph_graph *graph,
+                                         const struct oph_graph_value *value, size_t operand,
+                                         struct oph_graph_value *upstream)
 {
     const struct oph_node *node = value->node;
     const struct oph_formula *old = node->formula;
@@ -223,14 +231,16 @@ struct oph_graph_value *oph_map_gradient(struct oph_graph *graph, const struct o
         return NULL;
     if (result == given->expr)
         return upstream;
-    struct oph_stmt *code = pruned(&block, oph_cast(by->type, is_seed ? result : times(given->expr, result)));
+    struct oph_stmt *code =
+        pruned(&block, oph_cast(by->type, is_seed ? result : times(given->expr, result)));
 
     struct oph_formula *formula = oph_formula_new(node->n_operands + 1, 1);
     struct oph_graph_value *operands[OPH_MAX_TENSORS + 1] = {upstream};
     size_t n_operands = 1;
     formula->elements[0] = given;
     for (size_t i = 0; i < node->n_operands; i++) {
-        if (old->elements[i] ? !oph_stmt_contains(code, old->elements[i]->expr) : !oph_stmt_touches(code, old->arrays[i]))
+        if (old->elements[i] ? !oph_stmt_contains(code, old->elements[i]->expr)
+                             : !oph_stmt_touches(code, old->arrays[i]))
             continue;
         formula->elements[n_operands] = old->elements[i];
         formula->arrays[n_operands] = old->arrays[i];

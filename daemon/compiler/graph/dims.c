@@ -84,8 +84,9 @@ const struct oph_expr *oph_dims_offset(struct oph_dim *const *parts, size_t coun
     for (size_t i = 0, run; i < count; i += run) {
         for (run = 1; i + run < count && oph_dims_equal(parts[i], parts[i + run]);)
             run++;
-        sum = oph_binary(OPH_X_ADD, sum,
-                         oph_binary(OPH_X_MULTIPLY, oph_index((int64_t)run), oph_dim_expr(parts[i])));
+        sum =
+            oph_binary(OPH_X_ADD, sum,
+                       oph_binary(OPH_X_MULTIPLY, oph_index((int64_t)run), oph_dim_expr(parts[i])));
     }
     return sum;
 }

@@ -18,8 +18,7 @@ void oph_read_keys(struct oph_reader *reader, json_t *map, const char *keys)
         oph_graph_fail(reader->graph, "expected a map, and got %s", shown(map));
     const char *key, *padded = oph_pool_format(" %s ", keys);
     json_t *value;
-    json_object_foreach(map, key, value)
-    {
+    json_object_foreach (map, key, value) {
         if (strchr(key, ' ') || !strstr(padded, oph_pool_format(" %s ", key)))
             oph_graph_fail(reader->graph, "there is no key \"%.100s\" here, only: %s", key, keys);
     }
@@ -124,7 +123,8 @@ struct oph_graph_value *oph_read_value(struct oph_reader *reader, json_t *name)
 
 struct oph_graph_value **oph_read_values(struct oph_reader *reader, json_t *names)
 {
-    struct oph_graph_value **values = oph_pool_alloc(json_array_size(names) * sizeof(struct oph_graph_value *));
+    struct oph_graph_value **values =
+        oph_pool_alloc(json_array_size(names) * sizeof(struct oph_graph_value *));
     for (size_t i = 0; i < json_array_size(names); i++)
         values[i] = oph_read_value(reader, json_array_get(names, i));
     return values;
@@ -148,7 +148,8 @@ void oph_read_define(struct oph_reader *reader, json_t *name, struct oph_operand
     const char *text = oph_read_new_name(reader, name);
     /* A gradient must tell it from an equal value, and no shortcut may pass it by. */
     if (meaning.value && json_is_true(json_object_get(reader->marked, text))) {
-        struct oph_graph_value *own = oph_node_new(reader->graph, OPH_N_MARK, &meaning.value, 1, 1)->values;
+        struct oph_graph_value *own =
+            oph_node_new(reader->graph, OPH_N_MARK, &meaning.value, 1, 1)->values;
         oph_value_describe(own, meaning.value->type, meaning.value->rank, meaning.value->dims);
         meaning.value = own;
     }
@@ -157,7 +158,8 @@ void oph_read_define(struct oph_reader *reader, json_t *name, struct oph_operand
     *OPH_APPEND(reader->meanings, reader->n_meanings) = meaning;
 }
 
-void oph_read_results(struct oph_reader *reader, struct oph_graph_value *const *values, size_t count)
+void oph_read_results(struct oph_reader *reader, struct oph_graph_value *const *values,
+                      size_t count)
 {
     json_t *names = oph_read_list(reader, reader->node, "outputs", count, count);
     for (size_t i = 0; i < count; i++)

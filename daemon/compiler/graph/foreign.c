@@ -25,13 +25,13 @@ static void read_formats(struct foreign *foreign)
 {
     json_t *formats = json_object_get(foreign->reader->node, "formats"), *format;
     const char *name;
-    json_object_foreach(formats, name, format)
-    {
+    json_object_foreach (formats, name, format) {
         int slot = oph_schema_find_tensor(foreign->site->use->schema, name);
         if (slot < 0 || !(foreign->formats[slot] = json_string_value(format)))
             oph_graph_fail(foreign->reader->graph, "\"formats\" maps tensors' names to formats");
     }
-    foreign->options = (struct oph_match_options){true, .formats = formats ? foreign->formats : NULL};
+    foreign->options =
+        (struct oph_match_options){true, .formats = formats ? foreign->formats : NULL};
 }
 
 static void match_inputs(struct foreign *foreign)
@@ -45,11 +45,13 @@ static void match_inputs(struct foreign *foreign)
             const struct oph_expr *extent = oph_dim_expr(value->dims[axis]);
             shape[axis] = oph_is_constant(extent) ? extent->integer : OPH_UNKNOWN;
         }
-        foreign->tensors[i] = (oph_tensor){.ndim = value->rank, .dtype = oph_type_dtype(value->type), .shape = shape};
+        foreign->tensors[i] =
+            (oph_tensor){.ndim = value->rank, .dtype = oph_type_dtype(value->type), .shape = shape};
         size_t slot = site->slots[i];
         first = site->slots[first] == slot ? first : i;
         foreign->lists[slot] = oph_tensor_list_wrap(&foreign->tensors[first], i + 1 - first);
-        foreign->inputs[slot] = schema->tensors[slot].list ? &foreign->lists[slot] : &foreign->tensors[i];
+        foreign->inputs[slot] =
+            schema->tensors[slot].list ? &foreign->lists[slot] : &foreign->tensors[i];
     }
     oph_error err;
     need(foreign,
@@ -69,18 +71,26 @@ static void match_item(struct foreign *foreign, size_t item, int64_t place)
         json_t *extent = json_array_get(extents, axis);
         shape[axis] = json_is_null(extent) ? OPH_UNKNOWN : oph_read_extent(reader, extent);
     }
-    oph_dtype dtype = json_object_get(wish, "dtype") ? oph_type_dtype(oph_read_dtype(reader, wish)) : (oph_dtype){0};
-    oph_tensor wanted = {.ndim = extents ? (int32_t)json_array_size(extents) : OPH_UNKNOWN, .dtype = dtype, .shape = shape};
+    oph_dtype dtype = json_object_get(wish, "dtype") ? oph_type_dtype(oph_read_dtype(reader, wish))
+                                                     : (oph_dtype){0};
+    oph_tensor wanted = {.ndim = extents ? (int32_t)json_array_size(extents) : OPH_UNKNOWN,
+                         .dtype = dtype,
+                         .shape = shape};
     size_t slot = foreign->site->slots[item];
     oph_spec *spec = &foreign->specs[item];
     oph_error err;
-    need(foreign, oph_match_output_item(&foreign->match, slot - schema->n_inputs, place, &wanted, spec, &err), &err);
+    need(
+        foreign,
+        oph_match_output_item(&foreign->match, slot - schema->n_inputs, place, &wanted, spec, &err),
+        &err);
     if (spec->ndim == OPH_UNKNOWN)
-        oph_graph_fail(reader->graph, "the schema leaves the rank of \"%s\" open, so \"types\" must give it",
+        oph_graph_fail(reader->graph,
+                       "the schema leaves the rank of \"%s\" open, so \"types\" must give it",
                        schema->tensors[slot].name);
     if (oph_type_of_dtype(spec->dtype) == OPH_T_COUNT)
         oph_graph_fail(reader->graph, "output \"%s\" is %s, and graphs take " OPH_TYPE_NAMES,
-                       schema->tensors[slot].name, oph_dtype_name(spec->dtype) ?: "of an open dtype");
+                       schema->tensors[slot].name,
+                       oph_dtype_name(spec->dtype) ?: "of an open dtype");
 }
 
 static void match_outputs(struct foreign *foreign)
@@ -95,7 +105,8 @@ static void match_outputs(struct foreign *foreign)
         while (item + (size_t)given < site->n_items && site->slots[item + (size_t)given] == slot)
             given++;
         if (count != OPH_UNKNOWN && given != count && (given || !schema->tensors[slot].optional))
-            oph_graph_fail(foreign->reader->graph, "output \"%s\" has %lld items, and got %lld names",
+            oph_graph_fail(foreign->reader->graph,
+                           "output \"%s\" has %lld items, and got %lld names",
                            schema->tensors[slot].name, (long long)count, (long long)given);
         if (!given)
             need(foreign, oph_match_skip_output(&foreign->match, output, &err), &err);
@@ -165,10 +176,13 @@ static void add_output(struct foreign *foreign, struct oph_node *node, size_t it
     const oph_spec *spec = &foreign->specs[item];
     struct oph_dim *dims[OPH_MAX_RANK];
     for (int axis = 0; axis < spec->ndim; axis++)
-        dims[axis] = oph_dim_of(spec->shape[axis] >= 0 ? oph_index(spec->shape[axis])
-                                    : oph_extent_new(oph_pool_format("%s_%d", graph->origin->name, axis))->expr);
+        dims[axis] = oph_dim_of(
+            spec->shape[axis] >= 0
+                ? oph_index(spec->shape[axis])
+                : oph_extent_new(oph_pool_format("%s_%d", graph->origin->name, axis))->expr);
     oph_value_describe(value, oph_type_of_dtype(spec->dtype), spec->ndim, dims);
     describe_item(node->call, slot, value);
+    value->is_bounded = oph_schema_is_bounded(schema, slot);
     for (int axis = 0; schema->tensors[slot].fortran && axis < spec->ndim; axis++)
         value->dims[axis] = dims[spec->ndim - 1 - axis];
     site->items[item] = schema->tensors[slot].fortran ? reversed(graph, value) : value;
@@ -185,8 +199,8 @@ void oph_call_foreign(struct oph_reader *reader, struct oph_call_site *site)
     match_inputs(foreign);
     match_outputs(foreign);
 
-    struct oph_node *node =
-        oph_node_new(graph, OPH_N_CALL, site->items, site->n_inputs, site->n_items - site->n_inputs);
+    struct oph_node *node = oph_node_new(graph, OPH_N_CALL, site->items, site->n_inputs,
+                                         site->n_items - site->n_inputs);
     node->op_name = schema->name;
     struct oph_call *call = node->call = oph_pool_alloc(sizeof *call);
     *call = (struct oph_call){

@@ -39,7 +39,7 @@ struct oph_node *oph_make_map(struct oph_graph *graph, const char *what,
 }
 
 struct oph_graph_value *oph_make_fill(struct oph_graph *graph, const struct oph_graph_value *like,
-                                const struct oph_expr *element)
+                                      const struct oph_expr *element)
 {
     struct oph_formula *formula = oph_formula_new(0, 1);
     *formula->results = element;
@@ -48,8 +48,8 @@ struct oph_graph_value *oph_make_fill(struct oph_graph *graph, const struct oph_
     return oph_make_broadcast(graph, scalar, like);
 }
 
-static struct oph_graph_value *convert(struct oph_graph *graph, const char *what, struct oph_graph_value *x,
-                                 enum oph_type type)
+static struct oph_graph_value *convert(struct oph_graph *graph, const char *what,
+                                       struct oph_graph_value *x, enum oph_type type)
 {
     struct oph_formula *formula = oph_formula_over(&x, 1);
     *formula->results = oph_cast(type, formula->elements[0]->expr);
@@ -61,13 +61,14 @@ struct oph_graph_value *oph_make_copy(struct oph_graph *graph, struct oph_graph_
     return convert(graph, NULL, x, x->type);
 }
 
-struct oph_graph_value *oph_make_cast(struct oph_graph *graph, struct oph_graph_value *x, enum oph_type type)
+struct oph_graph_value *oph_make_cast(struct oph_graph *graph, struct oph_graph_value *x,
+                                      enum oph_type type)
 {
     return x->type == type ? x : convert(graph, oph_type_name(type), x, type);
 }
 
 struct oph_graph_value *oph_make_binary(struct oph_graph *graph, enum oph_operator op,
-                                  struct oph_graph_value *a, struct oph_graph_value *b)
+                                        struct oph_graph_value *a, struct oph_graph_value *b)
 {
     struct oph_graph_value *operands[] = {a, b};
     struct oph_formula *formula = oph_formula_over(operands, 2);
@@ -75,8 +76,8 @@ struct oph_graph_value *oph_make_binary(struct oph_graph *graph, enum oph_operat
     return oph_make_map(graph, oph_operator_name(op), formula, 1, operands, 2, a)->values;
 }
 
-struct oph_graph_value *oph_make_view(struct oph_graph *graph, struct oph_graph_value *x, const int *axes,
-                                int rank, struct oph_dim *const *dims)
+struct oph_graph_value *oph_make_view(struct oph_graph *graph, struct oph_graph_value *x,
+                                      const int *axes, int rank, struct oph_dim *const *dims)
 {
     bool changes = rank != x->rank;
     int *own = oph_pool_alloc((size_t)x->rank * sizeof *own);
@@ -99,7 +100,7 @@ struct oph_graph_value *oph_make_view(struct oph_graph *graph, struct oph_graph_
 }
 
 struct oph_graph_value *oph_make_broadcast(struct oph_graph *graph, struct oph_graph_value *x,
-                                     const struct oph_graph_value *like)
+                                           const struct oph_graph_value *like)
 {
     int axes[OPH_MAX_RANK];
     for (int axis = 0; axis < x->rank; axis++)
@@ -108,7 +109,7 @@ struct oph_graph_value *oph_make_broadcast(struct oph_graph *graph, struct oph_g
 }
 
 struct oph_graph_value *oph_make_reduction(struct oph_graph *graph, enum oph_operator op,
-                                     struct oph_graph_value *x, uint32_t axes)
+                                           struct oph_graph_value *x, uint32_t axes)
 {
     struct oph_dim *dims[OPH_MAX_RANK];
     for (int axis = 0; axis < x->rank; axis++) {
@@ -152,13 +153,13 @@ static bool undoes(const struct oph_node *concat, int axis, struct oph_dim *cons
     return fits;
 }
 
-struct oph_graph_value **oph_make_split(struct oph_graph *graph, struct oph_graph_value *x, int axis,
-                                  struct oph_dim *const *parts, size_t count)
+struct oph_graph_value **oph_make_split(struct oph_graph *graph, struct oph_graph_value *x,
+                                        int axis, struct oph_dim *const *parts, size_t count)
 {
     if (undoes(x->node, axis, parts, count))
         return x->node->operands;
-    struct oph_node **node =
-        oph_node_find(graph, oph_pool_format("split %d %s", axis, oph_dims_key(parts, count)), &x, 1);
+    struct oph_node **node = oph_node_find(
+        graph, oph_pool_format("split %d %s", axis, oph_dims_key(parts, count)), &x, 1);
     if (!*node) {
         *node = oph_node_new(graph, OPH_N_SPLIT, &x, 1, count);
         (*node)->axis = axis;
@@ -173,10 +174,12 @@ struct oph_graph_value **oph_make_split(struct oph_graph *graph, struct oph_grap
     return pieces;
 }
 
-struct oph_graph_value *oph_make_concat(struct oph_graph *graph, struct oph_graph_value *const *pieces,
-                                  size_t count, int axis, struct oph_dim *extent)
+struct oph_graph_value *oph_make_concat(struct oph_graph *graph,
+                                        struct oph_graph_value *const *pieces, size_t count,
+                                        int axis, struct oph_dim *extent)
 {
-    struct oph_node **node = oph_node_find(graph, oph_pool_format("concat %d", axis), pieces, count);
+    struct oph_node **node =
+        oph_node_find(graph, oph_pool_format("concat %d", axis), pieces, count);
     if (!*node) {
         *node = oph_node_new(graph, OPH_N_CONCAT, pieces, count, 1);
         (*node)->axis = axis;

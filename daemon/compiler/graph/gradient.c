@@ -11,13 +11,16 @@ static bool wants(const struct pass *pass, const struct oph_graph_value *value)
     return value->stamp == pass->depends;
 }
 
-static void add(const struct pass *pass, struct oph_graph_value *value, struct oph_graph_value *part)
+static void add(const struct pass *pass, struct oph_graph_value *value,
+                struct oph_graph_value *part)
 {
     if (part && wants(pass, value))
-        value->gradient = value->gradient ? oph_make_binary(pass->graph, OPH_X_ADD, value->gradient, part) : part;
+        value->gradient =
+            value->gradient ? oph_make_binary(pass->graph, OPH_X_ADD, value->gradient, part) : part;
 }
 
-static struct oph_graph_value *gradient_of(struct oph_graph *graph, const struct oph_graph_value *value)
+static struct oph_graph_value *gradient_of(struct oph_graph *graph,
+                                           const struct oph_graph_value *value)
 {
     return value->gradient ?: oph_make_fill(graph, value, oph_constant(value->type, 0));
 }
@@ -36,21 +39,26 @@ static void through_map(const struct pass *pass, const struct oph_node *node)
             continue;
         if (oph_node_takes_whole(node, i))
             refuse(pass->graph, node);
-        for (const struct oph_graph_value *value = node->values; value < node->values + node->n_values; value++)
+        for (const struct oph_graph_value *value = node->values;
+             value < node->values + node->n_values; value++)
             if (value->gradient)
-                add(pass, node->operands[i], oph_map_gradient(pass->graph, value, i, value->gradient));
+                add(pass, node->operands[i],
+                    oph_map_gradient(pass->graph, value, i, value->gradient));
     }
 }
 
 /* Elements that tie for the least or greatest share it evenly. */
-static struct oph_graph_value *through_reduction(struct oph_graph *graph, const struct oph_node *node)
+static struct oph_graph_value *through_reduction(struct oph_graph *graph,
+                                                 const struct oph_node *node)
 {
     struct oph_graph_value *x = node->operands[0], *gradient = node->values->gradient;
     if (node->op == OPH_X_ADD)
         return oph_make_broadcast(graph, gradient, x);
     struct oph_graph_value *wins = oph_make_cast(
-        graph, oph_make_binary(graph, OPH_X_EQUAL, x, oph_make_broadcast(graph, node->values, x)), x->type);
-    gradient = oph_make_binary(graph, OPH_X_DIVIDE, gradient, oph_make_reduction(graph, OPH_X_ADD, wins, node->reduced));
+        graph, oph_make_binary(graph, OPH_X_EQUAL, x, oph_make_broadcast(graph, node->values, x)),
+        x->type);
+    gradient = oph_make_binary(graph, OPH_X_DIVIDE, gradient,
+                               oph_make_reduction(graph, OPH_X_ADD, wins, node->reduced));
     return oph_make_binary(graph, OPH_X_MULTIPLY, wins, oph_make_broadcast(graph, gradient, x));
 }
 
@@ -66,22 +74,25 @@ static struct oph_graph_value *through_view(struct oph_graph *graph, const struc
             repeated &= ~(1U << node->axes[axis]);
         }
     }
-    return oph_make_view(graph, oph_make_reduction(graph, OPH_X_ADD, node->values->gradient, repeated),
+    return oph_make_view(graph,
+                         oph_make_reduction(graph, OPH_X_ADD, node->values->gradient, repeated),
                          back, x->rank, x->dims);
 }
 
 static struct oph_graph_value *through_split(struct oph_graph *graph, const struct oph_node *node)
 {
-    struct oph_graph_value **pieces = oph_pool_alloc(node->n_values * sizeof(struct oph_graph_value *));
+    struct oph_graph_value **pieces =
+        oph_pool_alloc(node->n_values * sizeof(struct oph_graph_value *));
     for (size_t i = 0; i < node->n_values; i++)
         pieces[i] = gradient_of(graph, &node->values[i]);
-    return oph_make_concat(graph, pieces, node->n_values, node->axis, node->operands[0]->dims[node->axis]);
+    return oph_make_concat(graph, pieces, node->n_values, node->axis,
+                           node->operands[0]->dims[node->axis]);
 }
 
 static void through_concat(const struct pass *pass, const struct oph_node *node)
 {
-    struct oph_graph_value **pieces =
-        oph_make_split(pass->graph, node->values->gradient, node->axis, oph_node_parts(node), node->n_operands);
+    struct oph_graph_value **pieces = oph_make_split(
+        pass->graph, node->values->gradient, node->axis, oph_node_parts(node), node->n_operands);
     for (size_t i = 0; i < node->n_operands; i++)
         add(pass, node->operands[i], pieces[i]);
 }
@@ -109,7 +120,8 @@ static struct oph_origin *gradient_origin(struct oph_origin *origin)
         const char *label = oph_pool_format("the gradient of %.200s", origin->spot.at);
         origin->gradient = oph_pool_alloc(sizeof *origin);
         *origin->gradient = (struct oph_origin){oph_pool_format("d_%s", origin->name),
-                                                {"graph", label, label, origin->spot.line}, .of = origin};
+                                                {"graph", label, label, origin->spot.line},
+                                                .of = origin};
     }
     return origin->gradient;
 }
@@ -141,8 +153,8 @@ static void step_back(const struct pass *pass, const struct oph_node *node)
 }
 
 void oph_graph_differentiate(struct oph_graph *graph, struct oph_graph_value **of,
-                             struct oph_graph_value *const *upstream, size_t n_of, struct oph_graph_value **by,
-                             size_t n_by)
+                             struct oph_graph_value *const *upstream, size_t n_of,
+                             struct oph_graph_value **by, size_t n_by)
 {
     struct oph_origin *origin = graph->origin;
     struct pass pass = {graph, oph_fresh_stamp()};
@@ -157,7 +169,8 @@ void oph_graph_differentiate(struct oph_graph *graph, struct oph_graph_value **o
         bool depends = false;
         for (size_t k = 0; k < node->n_operands; k++)
             depends |= wants(&pass, node->operands[k]);
-        for (struct oph_graph_value *value = node->values; value < node->values + node->n_values; value++) {
+        for (struct oph_graph_value *value = node->values; value < node->values + node->n_values;
+             value++) {
             value->gradient = NULL;
             if (depends && oph_type_is_float(value->type))
                 value->stamp = pass.depends;

@@ -32,17 +32,20 @@ static const char *extent_text(struct compiled *compiled, struct oph_dim *dim, i
         oph_code_line(&terms, "%s", term);
     }
     const char *sum = oph_code_join(&terms, " + ");
-    return dim->divisor == 1 ? oph_pool_format("(%s)", sum) : oph_pool_format("(%s // %lld)", sum, (long long)dim->divisor);
+    return dim->divisor == 1 ? oph_pool_format("(%s)", sum)
+                             : oph_pool_format("(%s // %lld)", sum, (long long)dim->divisor);
 }
 
 /* An input's dimensions have their classes' names, so that the client refuses what it can. */
-static const char *type_text(struct compiled *compiled, const struct oph_graph_value *value, bool is_input)
+static const char *type_text(struct compiled *compiled, const struct oph_graph_value *value,
+                             bool is_input)
 {
     struct oph_code extents = {0};
     for (int axis = 0; axis < value->rank; axis++) {
         struct oph_dim *dim = oph_dim_class(value->dims[axis]);
-        const char *text = is_input && !oph_is_constant(dim->expr) ? dim->name
-                                                                   : extent_text(compiled, dim, &(int){MAX_EXTENT_TERMS});
+        const char *text = is_input && !oph_is_constant(dim->expr)
+                               ? dim->name
+                               : extent_text(compiled, dim, &(int){MAX_EXTENT_TERMS});
         compiled->summary.infers |= !text && !is_input;
         oph_code_line(&extents, "%s", text ?: "?");
     }
@@ -62,11 +65,11 @@ static void describe(struct compiled *compiled)
             .type = i < graph->n_outputs ? type_text(compiled, graph->outputs[i], false)
                                          : oph_pool_format("float64[%zu]", compiled->plan.n_steps)};
     for (size_t i = 0; i < op->n_inputs; i++)
-        op->tensors[i] = (struct oph_schema_tensor){graph->program->arrays[i]->name,
-                                                    .type = type_text(compiled, graph->inputs[i], true)};
+        op->tensors[i] = (struct oph_schema_tensor){
+            graph->program->arrays[i]->name, .type = type_text(compiled, graph->inputs[i], true)};
     for (size_t i = 0; i < graph->program->n_attrs; i++)
-        *OPH_APPEND(op->attrs, op->n_attrs) =
-            (struct oph_kernel_attr){graph->program->attrs[i]->name, oph_attr_declaration(graph->defaults[i])};
+        *OPH_APPEND(op->attrs, op->n_attrs) = (struct oph_kernel_attr){
+            graph->program->attrs[i]->name, oph_attr_declaration(graph->defaults[i])};
     compiled->summary.callees = graph->callees;
     compiled->summary.n_callees = graph->n_callees;
 }
@@ -80,7 +83,8 @@ static oph_status compile(struct compiled *compiled, const struct oph_graph_sour
     graph->n_uses = source->n_uses;
     graph->prologue.tail = &graph->prologue.first;
     graph->program = oph_pool_alloc(sizeof *graph->program);
-    *graph->program = (struct oph_program){source->name, .device_kind = device_kind, .precise = precise};
+    *graph->program =
+        (struct oph_program){source->name, .device_kind = device_kind, .precise = precise};
     if (setjmp(graph->failed))
         return oph_error_set(err, OPH_BUILD_ERROR, "%s", graph->failure);
     oph_graph_read_text(graph, source->text);
@@ -90,8 +94,8 @@ static oph_status compile(struct compiled *compiled, const struct oph_graph_sour
     return OPH_OK;
 }
 
-oph_status oph_graph_read(const struct oph_graph_source *source, struct oph_graph_summary *out_summary,
-                          oph_error *err)
+oph_status oph_graph_read(const struct oph_graph_source *source,
+                          struct oph_graph_summary *out_summary, oph_error *err)
 {
     struct compiled *compiled = oph_pool_alloc(sizeof *compiled);
     OPH_TRY(compile(compiled, source, OPH_DEVICE_CPU, false, err));

@@ -43,13 +43,15 @@ static bool has_only_outputs(const struct oph_node *node)
 }
 
 /* Gives what lies inside, or NULL. A name for an extent may stand between the loops. */
-static struct oph_stmt *enter_nest(struct nest *nest, struct oph_stmt *list, struct oph_block *before)
+static struct oph_stmt *enter_nest(struct nest *nest, struct oph_stmt *list,
+                                   struct oph_block *before)
 {
     for (int axis = 0; axis <= nest->rank; axis++) {
         for (; list && (axis < nest->rank || !axis); list = list->next) {
             if (!axis && makes_tensor(list))
                 continue;
-            if (!is_of_shapes(list) || (axis && (list->kind != OPH_S_LET || !oph_in_extents(list->value))))
+            if (!is_of_shapes(list) ||
+                (axis && (list->kind != OPH_S_LET || !oph_in_extents(list->value))))
                 break;
             struct oph_stmt *copy = oph_stmt_new(*list);
             copy->next = NULL;
@@ -58,7 +60,8 @@ static struct oph_stmt *enter_nest(struct nest *nest, struct oph_stmt *list, str
         if (axis == nest->rank)
             break;
         if (!list || list->kind != OPH_S_FOR || list->next || !oph_is_integer(list->begin, 0) ||
-            !oph_is_integer(list->step, 1) || !same_extent(list->end, nest->node->results[0]->extents[axis]))
+            !oph_is_integer(list->step, 1) ||
+            !same_extent(list->end, nest->node->results[0]->extents[axis]))
             return NULL;
         list = (nest->loops[axis] = list)->body;
     }
@@ -105,10 +108,12 @@ static void note_access(void *arg, const struct oph_expr *expr)
     uint32_t seen = 0;
     for (int i = 0; i < expr->n_operands; i++) {
         int axis = axis_of(nest, expr->operands[i]);
-        nest->is_scattered[index] |= axis < 0 || seen >> axis & 1 || (index >= nest->node->n_operands && axis != i);
+        nest->is_scattered[index] |=
+            axis < 0 || seen >> axis & 1 || (index >= nest->node->n_operands && axis != i);
         seen |= axis < 0 ? 0 : 1U << axis;
     }
-    nest->is_scattered[index] |= nest->elements[index] && !oph_expr_equal(nest->elements[index], expr);
+    nest->is_scattered[index] |=
+        nest->elements[index] && !oph_expr_equal(nest->elements[index], expr);
     nest->elements[index] = expr;
 }
 
@@ -147,7 +152,8 @@ static void give_results(struct nest *nest, struct oph_formula *formula)
         struct oph_var *var = oph_var_new(array->name, array->type, true, __builtin_inf());
         if (element)
             oph_stmt_replace(nest->whole, element, var->expr);
-        oph_stmts_insert(&nest->whole->body, OPH_STMT(LET, .var = var, .value = oph_constant(array->type, 0)));
+        oph_stmts_insert(&nest->whole->body,
+                         OPH_STMT(LET, .var = var, .value = oph_constant(array->type, 0)));
         formula->results[i] = var->expr;
     }
 }
@@ -156,7 +162,8 @@ struct oph_node *oph_kernel_as_map(struct oph_graph *graph, struct oph_node *ker
 {
     struct nest nest = {kernel, .rank = kernel->values->rank, .fits = true};
     OPH_BLOCK(before);
-    struct oph_stmt *inside = has_only_outputs(kernel) ? enter_nest(&nest, kernel->formula->body, &before) : NULL;
+    struct oph_stmt *inside =
+        has_only_outputs(kernel) ? enter_nest(&nest, kernel->formula->body, &before) : NULL;
     if (!inside)
         return NULL;
     nest.whole = oph_stmt_clone(OPH_STMT(IF, .value = oph_constant(OPH_T_BOOL, 1), .body = inside));
@@ -177,11 +184,12 @@ struct oph_node *oph_kernel_as_map(struct oph_graph *graph, struct oph_node *ker
     for (int axis = 0; axis < nest.rank; axis++) {
         if (!oph_stmt_contains(nest.whole, nest.loops[axis]->var->expr))
             continue;
-        formula->indices = formula->indices ?: oph_pool_alloc((size_t)nest.rank * sizeof(struct oph_var *));
+        formula->indices =
+            formula->indices ?: oph_pool_alloc((size_t)nest.rank * sizeof(struct oph_var *));
         formula->indices[axis] = nest.loops[axis]->var;
     }
-    struct oph_node *map =
-        oph_make_map(graph, NULL, formula, kernel->n_values, operands, kernel->n_operands, kernel->values);
+    struct oph_node *map = oph_make_map(graph, NULL, formula, kernel->n_values, operands,
+                                        kernel->n_operands, kernel->values);
     map->op_name = kernel->op_name;
     return map;
 }

@@ -37,12 +37,14 @@ static void settle(struct oph_program *kernel, const struct oph_call_site *site)
 {
     for (size_t i = 0; i < site->n_inputs; i++)
         for (int axis = 0; axis < site->items[i]->rank; axis++)
-            kernel->arrays[i]->extents[axis]->var->replacement = oph_dim_expr(site->items[i]->dims[axis]);
+            kernel->arrays[i]->extents[axis]->var->replacement =
+                oph_dim_expr(site->items[i]->dims[axis]);
     for (size_t i = 0; i < kernel->n_attrs; i++) {
         enum oph_type type = kernel->attrs[i]->type;
         oph_value value = site->attrs.values[i];
         kernel->attrs[i]->replacement =
-            type == OPH_T_F64 ? oph_real(type, value.f) : oph_constant(type, type == OPH_T_BOOL ? value.b : value.i);
+            type == OPH_T_F64 ? oph_real(type, value.f)
+                              : oph_constant(type, type == OPH_T_BOOL ? value.b : value.i);
     }
     for (int part = 0; part < 2; part++)
         OPH_EACH (stmt, part ? kernel->body : kernel->prologue)
@@ -67,7 +69,8 @@ static struct oph_dim *dim_for(struct oph_graph *graph, const struct oph_call_si
                 return site->items[i]->dims[axis];
         }
     }
-    struct oph_dim **dim = oph_graph_memo(graph, oph_pool_format("extent %p", (const void *)extent));
+    struct oph_dim **dim =
+        oph_graph_memo(graph, oph_pool_format("extent %p", (const void *)extent));
     return *dim = *dim ?: oph_dim_of(extent);
 }
 
@@ -75,9 +78,11 @@ static struct oph_lowered lower(struct oph_graph *graph, const struct oph_call_s
 {
     struct oph_kernel_input inputs[OPH_MAX_TENSORS];
     for (size_t i = 0; i < site->n_inputs; i++)
-        inputs[i] = (struct oph_kernel_input){oph_type_dtype(site->items[i]->type), site->items[i]->rank};
+        inputs[i] =
+            (struct oph_kernel_input){oph_type_dtype(site->items[i]->type), site->items[i]->rank};
     struct oph_lowered lowered;
-    const char *failure = oph_lower_checked(site->use->kernel, inputs, graph->program->precise, &lowered);
+    const char *failure =
+        oph_lower_checked(site->use->kernel, inputs, graph->program->precise, &lowered);
     if (failure)
         oph_graph_fail(graph, "%s", failure);
     oph_graph_spend(graph, lowered.n_operations);
@@ -90,7 +95,8 @@ void oph_call_kernel(struct oph_graph *graph, struct oph_call_site *site)
     struct oph_program *kernel = lowered.program;
     settle(kernel, site);
     oph_block_add(&graph->prologue, oph_steal(&kernel->prologue));
-    struct oph_node *node = oph_node_new(graph, OPH_N_KERNEL, site->items, site->n_inputs, lowered.n_results);
+    struct oph_node *node =
+        oph_node_new(graph, OPH_N_KERNEL, site->items, site->n_inputs, lowered.n_results);
     struct oph_formula *formula = oph_formula_new(site->n_inputs, lowered.n_results);
     node->formula = formula;
     node->kernel = kernel;
@@ -104,7 +110,8 @@ void oph_call_kernel(struct oph_graph *graph, struct oph_call_site *site)
         struct oph_dim *dims[OPH_MAX_RANK];
         for (int axis = 0; axis < array->rank; axis++)
             dims[axis] = dim_for(graph, site, array->extents[axis]);
-        oph_value_describe(site->items[site->n_inputs + i] = &node->values[i], array->type, array->rank, dims);
+        oph_value_describe(site->items[site->n_inputs + i] = &node->values[i], array->type,
+                           array->rank, dims);
         *OPH_APPEND(node->results, node->n_results) = array;
         for (size_t k = 0; k < site->n_inputs; k++)
             if (array == kernel->arrays[k])

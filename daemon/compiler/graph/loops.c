@@ -16,7 +16,8 @@ static bool reads_mutable(const struct oph_expr *expr)
 }
 
 /* No step reads what it stores, so an expression has one value wherever it stands in a loop. */
-static const struct oph_expr *named(struct oph_tier *level, const char *name, const struct oph_expr *expr)
+static const struct oph_expr *named(struct oph_tier *level, const char *name,
+                                    const struct oph_expr *expr)
 {
     if (reads_mutable(expr))
         return oph_block_let(&level->body, name, expr);
@@ -31,7 +32,8 @@ static const struct oph_expr *named(struct oph_tier *level, const char *name, co
 }
 
 /* A gradient's code computes again what its node did, and finds it here. */
-static const struct oph_expr *shared(struct oph_tier *level, const char *name, const struct oph_expr *expr)
+static const struct oph_expr *shared(struct oph_tier *level, const char *name,
+                                     const struct oph_expr *expr)
 {
     if (expr->op <= OPH_X_LOAD)
         return expr;
@@ -44,10 +46,12 @@ static const struct oph_expr *shared(struct oph_tier *level, const char *name, c
 
 static const struct oph_expr *index_expr(struct oph_index index)
 {
-    return index.level ? oph_binary(OPH_X_ADD, index.level->loop->var->expr, index.offset) : index.offset;
+    return index.level ? oph_binary(OPH_X_ADD, index.level->loop->var->expr, index.offset)
+                       : index.offset;
 }
 
-static const struct oph_expr *element_of(const struct oph_graph_value *value, const struct oph_index *indices)
+static const struct oph_expr *element_of(const struct oph_graph_value *value,
+                                         const struct oph_index *indices)
 {
     const struct oph_expr *exprs[OPH_MAX_RANK];
     for (int axis = 0; axis < value->rank; axis++)
@@ -58,8 +62,9 @@ static const struct oph_expr *element_of(const struct oph_graph_value *value, co
 static const struct oph_expr *answer(const struct oph_request *request, struct oph_tier *level)
 {
     const struct oph_graph_value *value = request->value;
-    return request->instance ? request->instance->results[value - value->node->values]
-                             : named(level, value->node->origin->name, element_of(value, request->indices));
+    return request->instance
+               ? request->instance->results[value - value->node->values]
+               : named(level, value->node->origin->name, element_of(value, request->indices));
 }
 
 static void bind_formula(const struct oph_instance *instance, bool is_bound)
@@ -68,13 +73,15 @@ static void bind_formula(const struct oph_instance *instance, bool is_bound)
     const struct oph_formula *formula = node->formula;
     for (size_t i = 0; i < node->n_operands; i++) {
         if (formula->elements[i])
-            formula->elements[i]->replacement = is_bound ? answer(instance->operands[i], instance->level) : NULL;
+            formula->elements[i]->replacement =
+                is_bound ? answer(instance->operands[i], instance->level) : NULL;
         else
             formula->arrays[i]->replacement = is_bound ? node->operands[i]->storage->array : NULL;
     }
     for (int axis = 0; formula->indices && axis < node->values->rank; axis++)
         if (formula->indices[axis])
-            formula->indices[axis]->replacement = is_bound ? index_expr(instance->indices[axis]) : NULL;
+            formula->indices[axis]->replacement =
+                is_bound ? index_expr(instance->indices[axis]) : NULL;
     OPH_EACH (stmt, formula->body)
         if (oph_stmt_declares(stmt))
             stmt->var->replacement = NULL;
@@ -88,7 +95,8 @@ static void write_map(struct oph_instance *instance)
     bind_formula(instance, true);
     OPH_EACH (stmt, node->formula->body) {
         if (stmt->kind == OPH_S_LET && !stmt->var->is_mutable) {
-            stmt->var->replacement = named(level, name, shared(level, name, oph_expr_rewrite(stmt->value)));
+            stmt->var->replacement =
+                named(level, name, shared(level, name, oph_expr_rewrite(stmt->value)));
             continue;
         }
         struct oph_stmt *twin = oph_stmt_clone(stmt);
@@ -99,7 +107,8 @@ static void write_map(struct oph_instance *instance)
         oph_block_add(&level->body, twin);
     }
     for (size_t i = 0; i < node->n_values; i++)
-        instance->results[i] = named(level, name, shared(level, name, oph_expr_rewrite(node->formula->results[i])));
+        instance->results[i] =
+            named(level, name, shared(level, name, oph_expr_rewrite(node->formula->results[i])));
     bind_formula(instance, false);
 }
 
@@ -117,7 +126,8 @@ static const struct oph_expr *fold(const struct oph_instance *instance, enum oph
 {
     struct oph_var *total = oph_var_new(instance->node->origin->name, first->type, true, INFINITY);
     oph_block_add(&instance->level->body, OPH_STMT(LET, .var = total, .value = first));
-    oph_block_add(&instance->reduced->body, OPH_STMT(SET, .var = total, .value = oph_binary(op, total->expr, element)));
+    oph_block_add(&instance->reduced->body,
+                  OPH_STMT(SET, .var = total, .value = oph_binary(op, total->expr, element)));
     return total->expr;
 }
 
@@ -129,11 +139,14 @@ static void write_reduction(struct oph_instance *instance)
     bool is_float = oph_type_is_float(x->type);
     if (op != OPH_X_ADD)
         first = is_float ? oph_real(x->type, op == OPH_X_MIN ? INFINITY : -INFINITY)
-                         : oph_constant(x->type, (op == OPH_X_MIN ? oph_type_greatest : oph_type_least)(x->type));
+                         : oph_constant(x->type, (op == OPH_X_MIN ? oph_type_greatest
+                                                                  : oph_type_least)(x->type));
     const struct oph_expr *total = fold(instance, op, first, x);
     /* min and max pass over a NaN, and a sum does not. */
     if (op != OPH_X_ADD && is_float) {
-        const struct oph_expr *nan = fold(instance, OPH_X_ADD, zero, oph_ternary(OPH_X_SELECT, oph_binary(OPH_X_UNEQUAL, x, x), x, zero));
+        const struct oph_expr *nan =
+            fold(instance, OPH_X_ADD, zero,
+                 oph_ternary(OPH_X_SELECT, oph_binary(OPH_X_UNEQUAL, x, x), x, zero));
         total = oph_ternary(OPH_X_SELECT, oph_binary(OPH_X_UNEQUAL, nan, nan), nan, total);
     }
     close_loops(instance->reduced, instance->level);
@@ -154,8 +167,10 @@ struct oph_stmt *oph_step_loops(struct oph_graph_step *step)
             *instance->results = answer(*instance->operands, instance->level);
         for (size_t k = 0; instance->stores && k < node->n_values; k++)
             if (node->values[k].storage)
-                oph_block_add(&instance->level->body,
-                              OPH_STMT(STORE, .exprs = {instance->results[k], element_of(&node->values[k], instance->indices)}));
+                oph_block_add(
+                    &instance->level->body,
+                    OPH_STMT(STORE, .exprs = {instance->results[k],
+                                              element_of(&node->values[k], instance->indices)}));
     }
     close_loops(step->innermost, step->top);
     return step->top->body.first;

@@ -39,7 +39,8 @@ json_t *oph_graph_keep(json_t *json)
 }
 
 struct oph_node *oph_node_new(struct oph_graph *graph, enum oph_node_kind kind,
-                              struct oph_graph_value *const *operands, size_t n_operands, size_t n_values)
+                              struct oph_graph_value *const *operands, size_t n_operands,
+                              size_t n_values)
 {
     oph_graph_spend(graph, 1 + n_operands + n_values);
     struct oph_node *node = oph_pool_alloc(sizeof *node);
@@ -101,7 +102,8 @@ struct oph_storage *oph_value_storage(struct oph_graph_value *value)
 }
 
 /* A chain may be as long as the graph, so this keeps a stack of its own. */
-struct oph_nodes oph_graph_sort(struct oph_graph *graph, struct oph_graph_value **values, size_t count)
+struct oph_nodes oph_graph_sort(struct oph_graph *graph, struct oph_graph_value **values,
+                                size_t count)
 {
     struct oph_nodes sorted = {0}, stack = {0};
     struct oph_node root = {.operands = values, .n_operands = count};

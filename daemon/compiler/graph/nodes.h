@@ -23,7 +23,7 @@ struct oph_dim {
 /* A node of the text, or its gradient. */
 struct oph_origin {
     const char *name;
-    struct oph_spot spot; /* its number, as the line, and what it says */
+    struct oph_spot spot;             /* its number, as the line, and what it says */
     struct oph_origin *gradient, *of; /* which lead to each other */
     uint64_t stamp;
 };
@@ -41,6 +41,7 @@ struct oph_graph_value {
     struct oph_dim **dims;
     struct oph_graph_value *alias; /* which has taken its place */
     struct oph_storage *storage;
+    bool is_bounded; /* its dims are only the most that an op will give */
 
     /* For whichever pass is running. */
     uint64_t stamp;
@@ -129,8 +130,8 @@ struct oph_graph {
 /* ---- nodes.c ---- */
 
 /* Ends the whole reading, and names the node. */
-__attribute__((noreturn)) OPH_PRINTF(2) void oph_graph_fail(struct oph_graph *graph,
-                                                            const char *format, ...);
+__attribute__((noreturn))
+OPH_PRINTF(2) void oph_graph_fail(struct oph_graph *graph, const char *format, ...);
 /* Counts work against the limit. */
 void oph_graph_spend(struct oph_graph *graph, size_t n_operations);
 json_t *oph_graph_keep(json_t *json);
@@ -160,7 +161,8 @@ static inline bool oph_node_is_view(const struct oph_node *node)
 }
 
 /* What these values need, each node after its operands, which no longer have aliases. */
-struct oph_nodes oph_graph_sort(struct oph_graph *graph, struct oph_graph_value **values, size_t count);
+struct oph_nodes oph_graph_sort(struct oph_graph *graph, struct oph_graph_value **values,
+                                size_t count);
 
 /* ---- dims.c ---- */
 
@@ -197,25 +199,27 @@ struct oph_node *oph_make_map(struct oph_graph *graph, const char *what,
                               const struct oph_graph_value *like);
 /* Each element of it has that value. */
 struct oph_graph_value *oph_make_fill(struct oph_graph *graph, const struct oph_graph_value *like,
-                                const struct oph_expr *element);
+                                      const struct oph_expr *element);
 /* It is equal to no other. */
 struct oph_graph_value *oph_make_copy(struct oph_graph *graph, struct oph_graph_value *x);
-struct oph_graph_value *oph_make_cast(struct oph_graph *graph, struct oph_graph_value *x, enum oph_type type);
+struct oph_graph_value *oph_make_cast(struct oph_graph *graph, struct oph_graph_value *x,
+                                      enum oph_type type);
 /* Both have one shape and one type. */
 struct oph_graph_value *oph_make_binary(struct oph_graph *graph, enum oph_operator op,
-                                  struct oph_graph_value *a, struct oph_graph_value *b);
-struct oph_graph_value *oph_make_view(struct oph_graph *graph, struct oph_graph_value *x, const int *axes,
-                                int rank, struct oph_dim *const *dims);
+                                        struct oph_graph_value *a, struct oph_graph_value *b);
+struct oph_graph_value *oph_make_view(struct oph_graph *graph, struct oph_graph_value *x,
+                                      const int *axes, int rank, struct oph_dim *const *dims);
 struct oph_graph_value *oph_make_broadcast(struct oph_graph *graph, struct oph_graph_value *x,
-                                     const struct oph_graph_value *like);
+                                           const struct oph_graph_value *like);
 struct oph_graph_value *oph_make_reduction(struct oph_graph *graph, enum oph_operator op,
-                                     struct oph_graph_value *x, uint32_t axes);
+                                           struct oph_graph_value *x, uint32_t axes);
 /* The parts add up to the extent. */
-struct oph_graph_value **oph_make_split(struct oph_graph *graph, struct oph_graph_value *x, int axis,
-                                  struct oph_dim *const *parts, size_t count);
+struct oph_graph_value **oph_make_split(struct oph_graph *graph, struct oph_graph_value *x,
+                                        int axis, struct oph_dim *const *parts, size_t count);
 /* With NULL for `extent`, it is worked out. */
-struct oph_graph_value *oph_make_concat(struct oph_graph *graph, struct oph_graph_value *const *pieces,
-                                  size_t count, int axis, struct oph_dim *extent);
+struct oph_graph_value *oph_make_concat(struct oph_graph *graph,
+                                        struct oph_graph_value *const *pieces, size_t count,
+                                        int axis, struct oph_dim *extent);
 /* The extents of a split's values, or of a concat's operands, along its axis. */
 struct oph_dim **oph_node_parts(const struct oph_node *node);
 
@@ -223,12 +227,13 @@ struct oph_dim **oph_node_parts(const struct oph_node *node);
 
 /* What `upstream`, the gradient of one of a map's values, adds to that of one of its operands.
  * NULL for nothing. */
-struct oph_graph_value *oph_map_gradient(struct oph_graph *graph, const struct oph_graph_value *value,
-                                   size_t operand, struct oph_graph_value *upstream);
+struct oph_graph_value *oph_map_gradient(struct oph_graph *graph,
+                                         const struct oph_graph_value *value, size_t operand,
+                                         struct oph_graph_value *upstream);
 /* Replaces each of `by` by the gradient with respect to it. */
 void oph_graph_differentiate(struct oph_graph *graph, struct oph_graph_value **of,
-                             struct oph_graph_value *const *upstream, size_t n_of, struct oph_graph_value **by,
-                             size_t n_by);
+                             struct oph_graph_value *const *upstream, size_t n_of,
+                             struct oph_graph_value **by, size_t n_by);
 
 /* ---- rewrite.c ---- */
 

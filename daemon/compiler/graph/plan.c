@@ -40,14 +40,18 @@ static double cost_of(const struct oph_node *node)
     return cost;
 }
 
-static struct oph_tier *level_new(struct oph_tier *outer, struct oph_dim *dim, struct oph_origin *origin)
+static struct oph_tier *level_new(struct oph_tier *outer, struct oph_dim *dim,
+                                  struct oph_origin *origin)
 {
     struct oph_tier *level = oph_pool_alloc(sizeof *level);
-    *level = (struct oph_tier){outer, outer ? outer->depth + 1 : 0, dim, .body.tail = &level->body.first};
+    *level = (struct oph_tier){outer, outer ? outer->depth + 1 : 0, dim,
+                               .body.tail = &level->body.first};
     if (outer) {
-        level->loop = oph_loop_new(oph_pool_format("i%d", outer->depth), oph_index(0), oph_dim_expr(dim), oph_index(1));
+        level->loop = oph_loop_new(oph_pool_format("i%d", outer->depth), oph_index(0),
+                                   oph_dim_expr(dim), oph_index(1));
         level->loop->spot = origin->spot;
-        level->loop->spot.line = origin->spot.line ?: 1; /* the passes leave a loop with none alone */
+        level->loop->spot.line =
+            origin->spot.line ?: 1; /* the passes leave a loop with none alone */
     }
     return level;
 }
@@ -68,7 +72,8 @@ static struct oph_index *indices_copy(const struct oph_index *indices, int rank)
     return copy;
 }
 
-static struct oph_tier *innermost_of(struct oph_graph_step *step, const struct oph_index *indices, int rank)
+static struct oph_tier *innermost_of(struct oph_graph_step *step, const struct oph_index *indices,
+                                     int rank)
 {
     struct oph_tier *level = step->top;
     for (int axis = 0; axis < rank; axis++)
@@ -107,9 +112,9 @@ static struct oph_request *ask(struct oph_request model)
         bool splits = view->kind == OPH_N_SPLIT;
         struct oph_index *indices = indices_copy(splits ? model.indices : NULL, source->rank);
         if (splits)
-            indices[view->axis].offset =
-                oph_binary(OPH_X_ADD, indices[view->axis].offset,
-                           oph_dims_offset(oph_node_parts(view), (size_t)(model.value - view->values)));
+            indices[view->axis].offset = oph_binary(
+                OPH_X_ADD, indices[view->axis].offset,
+                oph_dims_offset(oph_node_parts(view), (size_t)(model.value - view->values)));
         for (int axis = 0; !splits && axis < source->rank; axis++)
             if (view->axes[axis] >= 0)
                 indices[axis] = model.indices[view->axes[axis]];
@@ -120,11 +125,13 @@ static struct oph_request *ask(struct oph_request model)
     return model.value->requests = memcpy(oph_pool_alloc(sizeof model), &model, sizeof model);
 }
 
-static struct oph_instance *instance_new(struct oph_graph_step *step, struct oph_node *node, const struct oph_index *indices)
+static struct oph_instance *instance_new(struct oph_graph_step *step, struct oph_node *node,
+                                         const struct oph_index *indices)
 {
     struct oph_instance *instance = oph_pool_alloc(sizeof *instance);
-    *instance = (struct oph_instance){node, indices, innermost_of(step, indices, node->values->rank),
-                                      .operands = oph_pool_alloc(node->n_operands * sizeof(struct oph_request *))};
+    *instance = (struct oph_instance){
+        node, indices, innermost_of(step, indices, node->values->rank),
+        .operands = oph_pool_alloc(node->n_operands * sizeof(struct oph_request *))};
     return *OPH_APPEND(step->instances, step->n_instances) = instance;
 }
 
@@ -140,17 +147,20 @@ static struct oph_instance *compute(struct oph_graph_step *step, struct oph_node
         for (int axis = 0; axis < x->rank; axis++)
             if (node->reduced >> axis & 1)
                 inner[axis] = (struct oph_index){
-                    instance->reduced = level_new(instance->reduced, x->dims[axis], node->origin), oph_index(0)};
+                    instance->reduced = level_new(instance->reduced, x->dims[axis], node->origin),
+                    oph_index(0)};
         indices = inner;
     }
     for (size_t i = 0; i < node->n_operands; i++)
         instance->operands[i] = ask((struct oph_request){
-            NULL, node->operands[i], step, oph_node_takes_whole(node, i) ? NULL : indices, node, .repeated_cost = repeated_cost});
+            NULL, node->operands[i], step, oph_node_takes_whole(node, i) ? NULL : indices, node,
+            .repeated_cost = repeated_cost});
     return instance;
 }
 
 /* The indices at which the step's outer loops go over that shape, or NULL. */
-static struct oph_index *indices_over(const struct oph_graph_step *step, const struct oph_graph_value *shape)
+static struct oph_index *indices_over(const struct oph_graph_step *step,
+                                      const struct oph_graph_value *shape)
 {
     struct oph_tier *levels[OPH_MAX_RANK];
     for (struct oph_tier *level = step->innermost; level->outer; level = level->outer)
@@ -160,7 +170,8 @@ static struct oph_index *indices_over(const struct oph_graph_step *step, const s
     for (int axis = 0; axis < shape->rank; axis++) {
         if (oph_dim_is_one(shape->dims[axis]))
             continue;
-        if (depth == step->innermost->depth || !oph_dims_equal(levels[depth]->dim, shape->dims[axis]))
+        if (depth == step->innermost->depth ||
+            !oph_dims_equal(levels[depth]->dim, shape->dims[axis]))
             return NULL;
         indices[axis].level = levels[depth++];
     }
@@ -169,13 +180,15 @@ static struct oph_index *indices_over(const struct oph_graph_step *step, const s
 
 /* One that runs before the step `after`, which may be NULL, and goes over that shape. */
 static struct oph_graph_step *step_for(struct planner *planner, const struct oph_node *node,
-                                 const struct oph_graph_value *shape, const struct oph_graph_step *after)
+                                       const struct oph_graph_value *shape,
+                                       const struct oph_graph_step *after)
 {
     size_t count = planner->plan.n_steps, first = after ? after->number + 1 : 0;
     first = OPH_MAX(first, count - OPH_MIN(count, MAX_STEPS_SOUGHT));
     for (size_t i = first; planner->graph->fuses && i < count; i++) {
         struct oph_graph_step *step = planner->plan.steps[i];
-        if (!step->whole && step->cost + STORE_COST + cost_of(node) <= MAX_STEP_COST && indices_over(step, shape))
+        if (!step->whole && step->cost + STORE_COST + cost_of(node) <= MAX_STEP_COST &&
+            indices_over(step, shape))
             return step;
     }
     struct oph_graph_step *step = step_new(planner, node->origin);
@@ -188,7 +201,7 @@ static struct oph_graph_step *step_for(struct planner *planner, const struct oph
 /* What the users of a node's values ask for. */
 struct demand {
     struct oph_graph_step *first; /* of their steps to run, or NULL */
-    struct oph_request **near; /* those of that step */
+    struct oph_request **near;    /* those of that step */
     size_t n_near;
     const struct oph_request *far; /* one of another step, or NULL */
     bool is_output;
@@ -198,7 +211,8 @@ static struct demand demand_for(const struct oph_node *node)
 {
     struct demand demand = {0};
     for (int round = 0; round < 2; round++) {
-        for (const struct oph_graph_value *value = node->values; value < node->values + node->n_values; value++) {
+        for (const struct oph_graph_value *value = node->values;
+             value < node->values + node->n_values; value++) {
             demand.is_output |= value->is_output;
             OPH_EACH (request, value->requests) {
                 if (!round && (!demand.first || request->step->number > demand.first->number))
@@ -237,9 +251,12 @@ static const char *obstacle(const struct oph_node *node, const struct demand *de
     for (size_t i = 0; i < demand->n_near; i++) {
         const struct oph_request *request = demand->near[i];
         if (!request->indices)
-            return oph_pool_format("%s takes it whole, and not element by element", user_of(request));
+            return oph_pool_format("%s takes it whole, and not element by element",
+                                   user_of(request));
         if (is_repeated(request) && request->repeated_cost + cost > MAX_REPEATED_COST)
-            return oph_pool_format("%s would compute it again for each index that it is broadcast over", user_of(request));
+            return oph_pool_format(
+                "%s would compute it again for each index that it is broadcast over",
+                user_of(request));
         is_covered |= covers(request);
         bool is_known = false, has_loop = false;
         for (size_t k = 0; k < n_distinct; k++) {
@@ -254,7 +271,8 @@ static const char *obstacle(const struct oph_node *node, const struct demand *de
             distinct[n_distinct++] = request;
     }
     if ((demand->far || demand->is_output) && !is_covered)
-        return oph_pool_format("%s takes it in parts or broadcast, and %s needs all of it", user_of(*demand->near),
+        return oph_pool_format("%s takes it in parts or broadcast, and %s needs all of it",
+                               user_of(*demand->near),
                                demand->far ? user_of(demand->far) : "the caller");
     if (demand->first->cost + STORE_COST + (double)n_distinct * cost > MAX_STEP_COST)
         return "the loop after it is as large as a loop may be";
@@ -269,18 +287,21 @@ static void explain(struct planner *planner, const struct oph_node *node, const 
 /* Notes where the values lie in memory, for those who have not been given an instance. */
 static void store(struct oph_graph_step *step, struct oph_node *node)
 {
-    for (struct oph_graph_value *value = node->values; value < node->values + node->n_values; value++) {
+    for (struct oph_graph_value *value = node->values; value < node->values + node->n_values;
+         value++) {
         bool is_needed = value->is_output || step->whole;
         OPH_EACH (request, value->requests) {
             if (request->instance)
                 continue;
             is_needed = true;
             *OPH_APPEND(request->step->read, request->step->n_read) = value;
-            oph_value_storage(value)->last_step = OPH_MIN(oph_value_storage(value)->last_step, request->step->number);
+            oph_value_storage(value)->last_step =
+                OPH_MIN(oph_value_storage(value)->last_step, request->step->number);
         }
         if (!is_needed)
             continue;
-        oph_value_storage(value)->last_step = OPH_MIN(oph_value_storage(value)->last_step, step->number);
+        oph_value_storage(value)->last_step =
+            OPH_MIN(oph_value_storage(value)->last_step, step->number);
         *OPH_APPEND(step->written, step->n_written) = value;
         step->cost += STORE_COST;
     }
@@ -296,8 +317,10 @@ static void fuse(struct planner *planner, struct oph_node *node, const struct de
         double repeated_cost = 0;
         for (size_t k = i; k < demand->n_near; k++)
             if (is_repeated(request) && same_indices(request, demand->near[k]))
-                repeated_cost = OPH_MAX(repeated_cost, demand->near[k]->repeated_cost + cost_of(node));
-        struct oph_instance *instance = compute(demand->first, node, request->indices, repeated_cost);
+                repeated_cost =
+                    OPH_MAX(repeated_cost, demand->near[k]->repeated_cost + cost_of(node));
+        struct oph_instance *instance =
+            compute(demand->first, node, request->indices, repeated_cost);
         for (size_t k = i; k < demand->n_near; k++)
             if (same_indices(request, demand->near[k]))
                 demand->near[k]->instance = instance;
@@ -306,13 +329,17 @@ static void fuse(struct planner *planner, struct oph_node *node, const struct de
     }
     store(demand->first, node);
     if (demand->far)
-        explain(planner, node, oph_pool_format("it is fused into %s, and %s needs it in a later step",
-                                               user_of(*demand->near), user_of(demand->far)));
+        explain(planner, node,
+                oph_pool_format("it is fused into %s, and %s needs it in a later step",
+                                user_of(*demand->near), user_of(demand->far)));
 }
 
-static void plan_computed(struct planner *planner, struct oph_node *node, const struct demand *demand)
+static void plan_computed(struct planner *planner, struct oph_node *node,
+                          const struct demand *demand)
 {
-    const char *reason = !demand->first ? NULL : planner->graph->fuses ? obstacle(node, demand) : "fusion is off";
+    const char *reason = !demand->first          ? NULL
+                         : planner->graph->fuses ? obstacle(node, demand)
+                                                 : "fusion is off";
     if (demand->first && !reason) {
         fuse(planner, node, demand);
         return;
@@ -331,7 +358,8 @@ static void plan_concat(struct planner *planner, struct oph_node *node, const st
     for (size_t i = node->n_operands; i-- > 0;) {
         struct oph_graph_value *piece = node->operands[i];
         struct oph_graph_step *step = step_for(planner, node, piece, demand->first);
-        struct oph_index *indices = indices_over(step, piece), *place = indices_copy(indices, piece->rank);
+        struct oph_index *indices = indices_over(step, piece),
+                         *place = indices_copy(indices, piece->rank);
         place[node->axis].offset = oph_dims_offset(parts, i);
         struct oph_instance *instance = instance_new(step, node, place);
         instance->stores = true;
@@ -340,11 +368,13 @@ static void plan_concat(struct planner *planner, struct oph_node *node, const st
         earliest = earliest && earliest->number > step->number ? earliest : step;
         /* Each of those steps keeps its memory from being used again. */
         *OPH_APPEND(step->read, step->n_read) = node->values;
-        oph_value_storage(node->values)->last_step = OPH_MIN(oph_value_storage(node->values)->last_step, step->number);
+        oph_value_storage(node->values)->last_step =
+            OPH_MIN(oph_value_storage(node->values)->last_step, step->number);
     }
     store(earliest, node);
     if (demand->first)
-        explain(planner, node, oph_pool_format("%s needs its pieces side by side", user_of(*demand->near)));
+        explain(planner, node,
+                oph_pool_format("%s needs its pieces side by side", user_of(*demand->near)));
 }
 
 static void plan_whole(struct planner *planner, struct oph_node *node, const struct demand *demand)
@@ -355,8 +385,10 @@ static void plan_whole(struct planner *planner, struct oph_node *node, const str
         ask((struct oph_request){NULL, node->operands[i], step, .user = node});
     store(step, node);
     if (demand->first)
-        explain(planner, node, node->kind == OPH_N_CALL ? "it is not written in the kernel language"
-                                   : "it is a kernel that is not one nest over its outputs' elements");
+        explain(planner, node,
+                node->kind == OPH_N_CALL
+                    ? "it is not written in the kernel language"
+                    : "it is a kernel that is not one nest over its outputs' elements");
 }
 
 struct oph_plan oph_graph_plan(struct oph_graph *graph, struct oph_nodes nodes)

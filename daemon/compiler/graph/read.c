@@ -12,7 +12,8 @@ static json_t *parse(const char *text, json_error_t *error)
 
 const char **oph_graph_needs(const char *text)
 {
-    json_t *nodes = json_object_get(parse(text, NULL), "nodes"), *seen = oph_graph_keep(json_object());
+    json_t *nodes = json_object_get(parse(text, NULL), "nodes"),
+           *seen = oph_graph_keep(json_object());
     const char **names = oph_pool_alloc((OPH_MAX_GRAPH_CALLS + 1) * sizeof *names);
     for (size_t i = 0, count = 0; i < json_array_size(nodes) && count < OPH_MAX_GRAPH_CALLS; i++) {
         const char *name = json_string_value(json_object_get(json_array_get(nodes, i), "call"));
@@ -81,7 +82,8 @@ static void read_attr(struct oph_reader *reader, json_t *attr)
     struct oph_program *program = reader->graph->program;
     oph_read_keys(reader, attr, "name default");
     json_t *name = json_object_get(attr, "name");
-    const struct oph_expr *value = oph_read_operand(reader, json_object_get(attr, "default")).scalar;
+    const struct oph_expr *value =
+        oph_read_operand(reader, json_object_get(attr, "default")).scalar;
     if (!value || !oph_is_constant(value))
         oph_graph_fail(reader->graph, "an attribute's \"default\" is a number");
     struct oph_var *var =
@@ -96,7 +98,8 @@ static void read_attr(struct oph_reader *reader, json_t *attr)
 static void read_upstream(struct oph_reader *reader)
 {
     oph_read_keys(reader, reader->node, "op inputs outputs");
-    struct oph_graph_value *like = *oph_read_values(reader, oph_read_list(reader, reader->node, "inputs", 1, 1));
+    struct oph_graph_value *like =
+        *oph_read_values(reader, oph_read_list(reader, reader->node, "inputs", 1, 1));
     struct oph_graph_value *value = oph_node_new(reader->graph, OPH_N_UPSTREAM, NULL, 0, 1)->values;
     oph_value_describe(value, like->type, like->rank, like->dims);
     oph_read_results(reader, &value, 1);
@@ -150,7 +153,8 @@ static void read_grad(struct oph_reader *reader)
     json_t *by_names = oph_read_list(reader, node, "by", 1, OPH_MAX_GRAPH_NODES);
     size_t n_of = json_array_size(of_names), n_by = json_array_size(by_names);
     bool has_upstream = json_object_get(node, "upstream");
-    struct oph_graph_value **of = oph_read_values(reader, of_names), **by = oph_read_values(reader, by_names);
+    struct oph_graph_value **of = oph_read_values(reader, of_names),
+                           **by = oph_read_values(reader, by_names);
     struct oph_graph_value **upstream = oph_read_values(
         reader, has_upstream ? oph_read_list(reader, node, "upstream", n_of, n_of) : of_names);
     for (size_t i = 0; i < n_of + n_by; i++) {

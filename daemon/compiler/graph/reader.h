@@ -42,7 +42,8 @@ struct oph_graph_value **oph_read_values(struct oph_reader *reader, json_t *name
 void oph_read_shape(struct oph_reader *reader, json_t *shape, struct oph_graph_value *value);
 void oph_read_define(struct oph_reader *reader, json_t *name, struct oph_operand meaning);
 /* Gives the node's "outputs" these values. */
-void oph_read_results(struct oph_reader *reader, struct oph_graph_value *const *values, size_t count);
+void oph_read_results(struct oph_reader *reader, struct oph_graph_value *const *values,
+                      size_t count);
 
 /* ---- standard.c ---- */
 
@@ -55,7 +56,7 @@ struct oph_call_site {
     const struct oph_graph_use *use;
     struct oph_attr_values attrs;
     struct oph_graph_value *items[OPH_MAX_CALL_TENSORS];
-    size_t slots[OPH_MAX_CALL_TENSORS];  /* each one's place among the schema's tensors */
+    size_t slots[OPH_MAX_CALL_TENSORS];   /* each one's place among the schema's tensors */
     json_t *wishes[OPH_MAX_CALL_TENSORS]; /* an output's dtype and shape, or NULL */
     size_t n_inputs, n_items;
 };

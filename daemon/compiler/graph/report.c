@@ -7,7 +7,9 @@
 /* In the order in which they are computed. The list ends in NULL. */
 static struct oph_origin **origins_of(const struct oph_graph_step *step)
 {
-    struct oph_origin **origins = oph_pool_alloc((step->n_instances + 2) * sizeof(struct oph_origin *)), **next = origins;
+    struct oph_origin **origins =
+                          oph_pool_alloc((step->n_instances + 2) * sizeof(struct oph_origin *)),
+                      **next = origins;
     uint64_t seen = oph_fresh_stamp();
     if (step->whole)
         *next = step->origin;
@@ -23,7 +25,8 @@ static struct oph_origin **origins_of(const struct oph_graph_step *step)
 const char *oph_step_names(const struct oph_graph_step *step)
 {
     struct oph_code names = {0};
-    for (struct oph_origin **origin = origins_of(step); *origin && names.count <= MAX_NAMES_NOTED; origin++)
+    for (struct oph_origin **origin = origins_of(step); *origin && names.count <= MAX_NAMES_NOTED;
+         origin++)
         oph_code_line(&names, "%s", names.count < MAX_NAMES_NOTED ? (*origin)->name : "and more");
     return oph_code_join(&names, ", ");
 }
@@ -33,7 +36,11 @@ static json_t *step_json(const struct oph_graph_step *step)
     json_t *names = json_array();
     for (struct oph_origin **origin = origins_of(step); *origin; origin++)
         json_array_append_new(names, json_string((*origin)->name));
-    return json_pack("{ssso}", "kind", !step->whole ? "loop" : step->whole->call ? "call" : "kernel", "nodes", names);
+    return json_pack("{ssso}", "kind",
+                     !step->whole        ? "loop"
+                     : step->whole->call ? "call"
+                                         : "kernel",
+                     "nodes", names);
 }
 
 static json_t *edges_json(struct oph_nodes nodes)
@@ -62,8 +69,10 @@ const char *oph_plan_json(const struct oph_plan *plan, struct oph_nodes nodes)
     for (size_t i = plan->n_steps; i-- > 0;)
         json_array_append_new(steps, step_json(plan->steps[i]));
     for (size_t i = plan->n_reasons; i-- > 0;)
-        json_array_append_new(stored, json_pack("{ssss}", "node", plan->reasons[i].node->origin->name,
-                                                "reason", plan->reasons[i].text));
-    json_t *all = oph_graph_keep(json_pack("{sososo}", "steps", steps, "stored", stored, "sources", edges_json(nodes)));
+        json_array_append_new(stored,
+                              json_pack("{ssss}", "node", plan->reasons[i].node->origin->name,
+                                        "reason", plan->reasons[i].text));
+    json_t *all = oph_graph_keep(
+        json_pack("{sososo}", "steps", steps, "stored", stored, "sources", edges_json(nodes)));
     return oph_pool_adopt(json_dumps(all, JSON_COMPACT), free);
 }

@@ -37,7 +37,8 @@ static void count_users(struct oph_graph *graph, struct oph_nodes nodes)
 
 static const struct oph_node *concat_to_pass(const struct oph_node *map)
 {
-    if (map->kind != OPH_N_MAP || map->n_values != 1 || map->formula->indices || map->values->storage)
+    if (map->kind != OPH_N_MAP || map->n_values != 1 || map->formula->indices ||
+        map->values->storage)
         return NULL;
     const struct oph_node *concat = NULL;
     for (size_t i = 0; i < map->n_operands; i++) {
@@ -52,22 +53,25 @@ static const struct oph_node *concat_to_pass(const struct oph_node *map)
 }
 
 /* f(concat(a, b)) becomes concat(f(a), f(b)), so the pieces need not be stored before it. */
-static void pass_concat(struct oph_graph *graph, struct oph_node *map, const struct oph_node *concat)
+static void pass_concat(struct oph_graph *graph, struct oph_node *map,
+                        const struct oph_node *concat)
 {
     struct oph_graph_value **split[OPH_MAX_TENSORS + 1], *pieces[MAX_PUSHED_PIECES];
     graph->origin = map->origin;
     for (size_t i = 0; i < map->n_operands; i++)
-        split[i] = oph_make_split(graph, map->operands[i], concat->axis, oph_node_parts(concat), concat->n_operands);
+        split[i] = oph_make_split(graph, map->operands[i], concat->axis, oph_node_parts(concat),
+                                  concat->n_operands);
     for (size_t piece = 0; piece < concat->n_operands; piece++) {
         struct oph_graph_value *operands[OPH_MAX_TENSORS + 1];
         for (size_t i = 0; i < map->n_operands; i++)
             operands[i] = split[i][piece];
         pieces[piece] = oph_make_map(graph, NULL, map->formula, 1, operands, map->n_operands,
-                                     concat->operands[piece])->values;
+                                     concat->operands[piece])
+                            ->values;
     }
     graph->origin = concat->origin;
-    map->values->alias =
-        oph_make_concat(graph, pieces, concat->n_operands, concat->axis, map->values->dims[concat->axis]);
+    map->values->alias = oph_make_concat(graph, pieces, concat->n_operands, concat->axis,
+                                         map->values->dims[concat->axis]);
     map->values->alias->n_users = map->values->n_users;
 }
 
@@ -91,7 +95,8 @@ static void add_copies(struct oph_graph *graph, struct oph_nodes nodes)
         for (size_t k = 0; k < node->n_operands; k++) {
             const struct oph_node *source = node->operands[k]->node;
             graph->origin = source->origin;
-            if (source->view_depth == MAX_VIEW_DEPTH || (source->view_depth && oph_node_takes_whole(node, k)))
+            if (source->view_depth == MAX_VIEW_DEPTH ||
+                (source->view_depth && oph_node_takes_whole(node, k)))
                 node->operands[k] = oph_make_copy(graph, node->operands[k]);
         }
         node->view_depth = oph_node_is_view(node) ? node->operands[0]->node->view_depth + 1 : 0;
@@ -99,9 +104,23 @@ static void add_copies(struct oph_graph *graph, struct oph_nodes nodes)
     for (size_t i = 0; i < graph->n_outputs; i++) {
         struct oph_graph_value *output = graph->outputs[i];
         graph->origin = output->node->origin;
-        if (output->is_output || output->node->kind == OPH_N_INPUT || oph_node_is_view(output->node))
+        if (output->is_output || output->node->kind == OPH_N_INPUT ||
+            oph_node_is_view(output->node))
             graph->outputs[i] = oph_make_copy(graph, output);
         graph->outputs[i]->is_output = true;
+    }
+}
+
+static void refuse_bounded_operands(struct oph_graph *graph, struct oph_nodes nodes)
+{
+    for (size_t i = 0; i < nodes.count; i++) {
+        graph->origin = nodes.items[i]->origin;
+        for (size_t k = 0; k < nodes.items[i]->n_operands; k++)
+            if (nodes.items[i]->operands[k]->is_bounded)
+                oph_graph_fail(graph,
+                               "op \"%s\" decides a size as it runs, so that tensor can only be "
+                               "one output of the graph",
+                               nodes.items[i]->operands[k]->node->op_name);
     }
 }
 
@@ -113,5 +132,7 @@ struct oph_nodes oph_graph_rewrite(struct oph_graph *graph)
     if (graph->fuses)
         pass_concats(graph, nodes);
     add_copies(graph, sort(graph));
-    return sort(graph);
+    nodes = sort(graph);
+    refuse_bounded_operands(graph, nodes);
+    return nodes;
 }

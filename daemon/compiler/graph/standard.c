@@ -21,7 +21,8 @@ static struct oph_term compute(struct oph_lowering *lowering, const struct stand
     if (row->arity == 1) {
         struct oph_term result = oph_lower_unary(lowering, spot, row->op, terms[0]);
         struct oph_term one = oph_term_of(spot, oph_real(OPH_T_F64, 1), true);
-        return row->is_turned ? oph_lower_binary(lowering, spot, OPH_X_DIVIDE, one, result) : result;
+        return row->is_turned ? oph_lower_binary(lowering, spot, OPH_X_DIVIDE, one, result)
+                              : result;
     }
     if (row->op == OPH_X_SELECT) {
         enum oph_type type = oph_term_join(terms[1], terms[2]).expr->type;
@@ -41,10 +42,11 @@ static struct oph_term compute(struct oph_lowering *lowering, const struct stand
     return result;
 }
 
-static struct oph_graph_value broadcast_shape(struct oph_graph *graph, struct oph_graph_value *const *values,
-                                        size_t count)
+static struct oph_graph_value broadcast_shape(struct oph_graph *graph,
+                                              struct oph_graph_value *const *values, size_t count)
 {
-    struct oph_graph_value shape = {.dims = oph_pool_alloc(OPH_MAX_RANK * sizeof(struct oph_dim *))};
+    struct oph_graph_value shape = {.dims =
+                                        oph_pool_alloc(OPH_MAX_RANK * sizeof(struct oph_dim *))};
     for (size_t i = 0; i < count; i++)
         shape.rank = OPH_MAX(shape.rank, values[i]->rank);
     for (size_t i = 0; i < count; i++) {
@@ -61,13 +63,15 @@ static struct oph_graph_value broadcast_shape(struct oph_graph *graph, struct op
 }
 
 /* A device may have no float64. */
-static void narrow_on_host(struct oph_graph *graph, struct oph_formula *formula, const struct oph_expr *attr)
+static void narrow_on_host(struct oph_graph *graph, struct oph_formula *formula,
+                           const struct oph_expr *attr)
 {
     for (enum oph_type type = OPH_T_F16; type <= OPH_T_F32; type++) {
         const struct oph_expr *cast = oph_cast(type, attr);
         if (!oph_expr_contains(*formula->results, cast))
             continue;
-        const struct oph_expr **known = oph_graph_memo(graph, oph_pool_format("attr %s %d", attr->var->name, type));
+        const struct oph_expr **known =
+            oph_graph_memo(graph, oph_pool_format("attr %s %d", attr->var->name, type));
         *known = *known ?: oph_block_let(&graph->prologue, attr->var->name, cast);
         *formula->results = oph_expr_replace(*formula->results, cast, *known);
     }
@@ -100,19 +104,22 @@ static void read_map(struct oph_reader *reader, const struct standard *row)
     if (!count)
         oph_graph_fail(graph, "none of its inputs is a tensor");
     OPH_BLOCK(body);
-    struct oph_lowering lowering = {.lowered = &(struct oph_lowered){.program = graph->program}, .block = &body};
+    struct oph_lowering lowering = {.lowered = &(struct oph_lowered){.program = graph->program},
+                                    .block = &body};
     *formula->results = compute(&lowering, row, spot, terms).expr;
     formula->body = body.first;
     for (size_t i = 0; i < row->arity; i++)
         if (terms[i].is_weak && terms[i].expr->type == OPH_T_F64 && !oph_is_constant(terms[i].expr))
             narrow_on_host(graph, formula, terms[i].expr);
-    const char *failure = lowering.failure.message ? strchr(lowering.failure.message, ' ') + 1 : NULL;
+    const char *failure =
+        lowering.failure.message ? strchr(lowering.failure.message, ' ') + 1 : NULL;
     if (failure)
         oph_graph_fail(graph, "%.*s", (int)strcspn(failure, ";\n"), failure);
     struct oph_graph_value shape = broadcast_shape(graph, values, count);
     for (size_t i = 0; i < count; i++)
         values[i] = oph_make_broadcast(graph, values[i], &shape);
-    oph_read_results(reader, &oph_make_map(graph, what, formula, 1, values, count, &shape)->values, 1);
+    oph_read_results(reader, &oph_make_map(graph, what, formula, 1, values, count, &shape)->values,
+                     1);
 }
 
 static struct oph_graph_value *read_only_input(struct oph_reader *reader, const char *keys)
@@ -141,7 +148,8 @@ static uint32_t read_axes(struct oph_reader *reader, int rank)
     return axes;
 }
 
-static struct oph_graph_value *mean_of(struct oph_graph *graph, struct oph_graph_value *x, uint32_t axes)
+static struct oph_graph_value *mean_of(struct oph_graph *graph, struct oph_graph_value *x,
+                                       uint32_t axes)
 {
     enum oph_type type = oph_type_is_float(x->type) ? x->type : OPH_T_F64;
     enum oph_type wide = OPH_MAX(type, OPH_T_F32);
@@ -151,9 +159,10 @@ static struct oph_graph_value *mean_of(struct oph_graph *graph, struct oph_graph
             count = oph_binary(OPH_X_MULTIPLY, count, oph_dim_expr(x->dims[axis]));
     x = oph_make_reduction(graph, OPH_X_ADD, oph_make_cast(graph, x, wide), axes);
     struct oph_formula *formula = oph_formula_over(&x, 1);
-    *formula->results = oph_cast(
-        type, oph_binary(OPH_X_DIVIDE, formula->elements[0]->expr, oph_cast(wide, count)));
-    return oph_make_map(graph, oph_pool_format("mean %x %d", axes, type), formula, 1, &x, 1, x)->values;
+    *formula->results =
+        oph_cast(type, oph_binary(OPH_X_DIVIDE, formula->elements[0]->expr, oph_cast(wide, count)));
+    return oph_make_map(graph, oph_pool_format("mean %x %d", axes, type), formula, 1, &x, 1, x)
+        ->values;
 }
 
 static void read_reduction(struct oph_reader *reader, const struct standard *row)
@@ -164,11 +173,13 @@ static void read_reduction(struct oph_reader *reader, const struct standard *row
     bool keeps = oph_read_flag(reader, reader->node, "keepdims", false);
     for (int axis = 0; row->op != OPH_X_ADD && axis < x->rank; axis++)
         if (reduced >> axis & 1)
-            oph_graph_require(graph, oph_binary(OPH_X_LESS, oph_index(0), oph_dim_expr(x->dims[axis])),
+            oph_graph_require(graph,
+                              oph_binary(OPH_X_LESS, oph_index(0), oph_dim_expr(x->dims[axis])),
                               "an empty axis has no least or greatest element");
     if (row->op == OPH_X_ADD && !row->is_turned && !oph_type_is_float(x->type))
         x = oph_make_cast(graph, x, x->type <= OPH_T_I64 ? OPH_T_I64 : OPH_T_U64);
-    x = row->is_turned ? mean_of(graph, x, reduced) : oph_make_reduction(graph, row->op, x, reduced);
+    x = row->is_turned ? mean_of(graph, x, reduced)
+                       : oph_make_reduction(graph, row->op, x, reduced);
     struct oph_dim *dims[OPH_MAX_RANK];
     int axes[OPH_MAX_RANK], rank = 0;
     for (int axis = 0; axis < x->rank; axis++) {
@@ -180,7 +191,8 @@ static void read_reduction(struct oph_reader *reader, const struct standard *row
     oph_read_results(reader, &x, 1);
 }
 
-static void read_split(struct oph_reader *reader, __attribute__((unused)) const struct standard *row)
+static void read_split(struct oph_reader *reader,
+                       __attribute__((unused)) const struct standard *row)
 {
     struct oph_graph *graph = reader->graph;
     struct oph_graph_value *x = read_only_input(reader, KEYS " axis sizes");
@@ -201,7 +213,8 @@ static void read_split(struct oph_reader *reader, __attribute__((unused)) const 
     oph_read_results(reader, oph_make_split(graph, x, axis, parts, count), count);
 }
 
-static void read_concat(struct oph_reader *reader, __attribute__((unused)) const struct standard *row)
+static void read_concat(struct oph_reader *reader,
+                        __attribute__((unused)) const struct standard *row)
 {
     struct oph_graph *graph = reader->graph;
     oph_read_keys(reader, reader->node, KEYS " axis");
@@ -224,7 +237,8 @@ static void read_concat(struct oph_reader *reader, __attribute__((unused)) const
     oph_read_results(reader, &first, 1);
 }
 
-static void read_expect(struct oph_reader *reader, __attribute__((unused)) const struct standard *row)
+static void read_expect(struct oph_reader *reader,
+                        __attribute__((unused)) const struct standard *row)
 {
     oph_read_keys(reader, reader->node, "op inputs shape");
     json_t *names = oph_read_list(reader, reader->node, "inputs", 1, OPH_MAX_CALL_TENSORS);

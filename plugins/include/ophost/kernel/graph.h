@@ -4,7 +4,8 @@
 
 #include <ophost/op.h>
 
-/* One dense tensor of a call. An output's extent is -1 until it is inferred. */
+/* One dense tensor of a call. An output's extent is -1 until it is inferred, and one that the op
+ * decides is at its bound until it has run. */
 struct oph_graph_tensor {
     size_t slot; /* its place in the op's schema, which the items of a list share */
     oph_dtype dtype;
