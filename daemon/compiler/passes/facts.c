@@ -252,7 +252,7 @@ void oph_facts_walk(struct oph_facts *facts, struct oph_stmt **block, oph_facts_
 
 void oph_facts_walk_program(struct oph_program *program, oph_facts_visitor *visit, void *arg)
 {
-    struct oph_facts *facts = oph_pool_alloc(sizeof *facts);
+    struct oph_facts *facts = &(struct oph_facts){0}; /* not in the pool: a graph has many walks */
     OPH_EACH (stmt, program->prologue)
         oph_facts_pass(facts, stmt);
     oph_facts_walk(facts, &program->body, visit, arg);
