@@ -180,6 +180,9 @@ def test_a_graph_follows_the_reload_of_each_op_in_it(tmp_path):
             op(x)
         define_shift(host, 4)
         assert op(x).tolist() == [50, 60]
+        (tmp_path / "draft").write_text((KERNEL % 1).replace("a.dtype", '"int8"'))
+        (tmp_path / "draft").rename(tmp_path / "times.py")
+        wait_until(lambda: fused(x).dtype == "int8")
 
 
 def test_a_graph_outlasts_its_daemon_and_a_fork():

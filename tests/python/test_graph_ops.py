@@ -85,6 +85,9 @@ def test_reductions_have_numpys_dtypes(host):
             )
     assert_all_agree(host, pairs[:28])
     assert_all_agree(host, pairs[28:])
+    a = graph.lazy(x)
+    total = a.sum(1, keepdims=True)
+    assert_all_agree(host, [(a.mean(1), x.mean(1)), (total.mean(1), x.sum(1))])
     assert host.evaluate(graph.sum(np.ones(10_000, "float16"))) == 10_000
 
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from ophost._errors import InvalidArgument
+from ophost._errors import BuildError, Error, InvalidArgument
 from ophost._evaluator import bind_graph, profile, results_in
 from ophost._graph_text import GraphText
 from ophost._lazy import Lazy, is_number, lazies_in, lazy, watch
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 _OPTIONS = frozenset({"out", "device", "timeout"})
 _MAX_TRACES = 128
+_REFUSALS = InvalidArgument, BuildError  # the second after a reload has changed an op's schema
 
 
 def _is_tensor(value: object) -> bool:
@@ -106,7 +107,7 @@ class Fused:
         if only is not None and (not keywords or keywords.keys() <= _OPTIONS):
             try:
                 return only(*arguments, **keywords)
-            except InvalidArgument as error:
+            except _REFUSALS as error:
                 return self._dispatch(arguments, keywords, (only, error))
         return self._dispatch(arguments, keywords, None)
 
@@ -114,7 +115,7 @@ class Fused:
         self,
         arguments: Sequence[Any],
         keywords: dict[str, Any],
-        refusal: tuple[Op, InvalidArgument] | None,
+        refusal: tuple[Op, Error] | None,
     ) -> Any:
         if any(True for _ in lazies_in(arguments)):
             return self._function(*(lazy(x) if _is_tensor(x) else x for x in arguments), **keywords)
@@ -123,7 +124,7 @@ class Fused:
         if trace is not None and not (refusal and refusal[0] is trace.op):
             try:
                 return trace.run(call)
-            except InvalidArgument as error:
+            except _REFUSALS as error:
                 refusal = trace.op, error
         # Other sizes may give another graph; and a true mismatch is raised on its own line.
         fresh = self._trace(call)
@@ -153,7 +154,8 @@ class Fused:
         is_plain = not (trace.graph.arrays or trace.wraps or call.constants) and len(
             call.tensors
         ) == len(call.arguments)
-        self._only = trace.op if is_plain and len(self._traces) == 1 else None
+        # An op would take a Python number for a tensor of rank 0.
+        self._only = trace.op if is_plain and all(call.shapes) and len(self._traces) == 1 else None
 
     def _exactly(self, arguments: Sequence[Any], keywords: dict[str, Any]) -> tuple[_Trace, _Call]:
         """A trace that is known to suit these sizes."""

@@ -107,7 +107,8 @@ static bool covers(const struct oph_request *request)
 /* Passes through views, which only change the indices. */
 static struct oph_request *ask(struct oph_request model)
 {
-    for (const struct oph_node *view; oph_node_is_view(view = model.value->node);) {
+    for (const struct oph_node *view;
+         model.indices && oph_node_is_view(view = model.value->node);) {
         struct oph_graph_value *source = view->operands[0];
         bool splits = view->kind == OPH_N_SPLIT;
         struct oph_index *indices = indices_copy(splits ? model.indices : NULL, source->rank);
@@ -270,7 +271,7 @@ static const char *obstacle(const struct oph_node *node, const struct demand *de
         if (!is_known)
             distinct[n_distinct++] = request;
     }
-    if ((demand->far || demand->is_output) && !is_covered)
+    if ((demand->far || demand->is_output) && !is_covered && demand->near)
         return oph_pool_format("%s takes it in parts or broadcast, and %s needs all of it",
                                user_of(*demand->near),
                                demand->far ? user_of(demand->far) : "the caller");
@@ -328,7 +329,7 @@ static void fuse(struct planner *planner, struct oph_node *node, const struct de
         must_store &= !instance->stores;
     }
     store(demand->first, node);
-    if (demand->far)
+    if (demand->far && demand->near)
         explain(planner, node,
                 oph_pool_format("it is fused into %s, and %s needs it in a later step",
                                 user_of(*demand->near), user_of(demand->far)));
@@ -353,7 +354,7 @@ static void plan_computed(struct planner *planner, struct oph_node *node,
 
 static void plan_concat(struct planner *planner, struct oph_node *node, const struct demand *demand)
 {
-    struct oph_graph_step *earliest = NULL;
+    size_t earliest = 0;
     struct oph_dim **parts = oph_node_parts(node);
     for (size_t i = node->n_operands; i-- > 0;) {
         struct oph_graph_value *piece = node->operands[i];
@@ -365,14 +366,14 @@ static void plan_concat(struct planner *planner, struct oph_node *node, const st
         instance->stores = true;
         *instance->operands = ask((struct oph_request){NULL, piece, step, indices, .user = node});
         step->cost += STORE_COST;
-        earliest = earliest && earliest->number > step->number ? earliest : step;
+        earliest = OPH_MAX(earliest, step->number);
         /* Each of those steps keeps its memory from being used again. */
         *OPH_APPEND(step->read, step->n_read) = node->values;
         oph_value_storage(node->values)->last_step =
             OPH_MIN(oph_value_storage(node->values)->last_step, step->number);
     }
-    store(earliest, node);
-    if (demand->first)
+    store(planner->plan.steps[earliest], node);
+    if (demand->near)
         explain(planner, node,
                 oph_pool_format("%s needs its pieces side by side", user_of(*demand->near)));
 }

@@ -157,12 +157,13 @@ static struct oph_graph_value *mean_of(struct oph_graph *graph, struct oph_graph
     for (int axis = 0; axis < x->rank; axis++)
         if (axes >> axis & 1)
             count = oph_binary(OPH_X_MULTIPLY, count, oph_dim_expr(x->dims[axis]));
+    const char *what =
+        oph_pool_format("mean %x %d %s", axes, type, oph_dims_key(x->dims, (size_t)x->rank));
     x = oph_make_reduction(graph, OPH_X_ADD, oph_make_cast(graph, x, wide), axes);
     struct oph_formula *formula = oph_formula_over(&x, 1);
     *formula->results =
         oph_cast(type, oph_binary(OPH_X_DIVIDE, formula->elements[0]->expr, oph_cast(wide, count)));
-    return oph_make_map(graph, oph_pool_format("mean %x %d", axes, type), formula, 1, &x, 1, x)
-        ->values;
+    return oph_make_map(graph, what, formula, 1, &x, 1, x)->values;
 }
 
 static void read_reduction(struct oph_reader *reader, const struct standard *row)
