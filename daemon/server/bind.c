@@ -203,15 +203,27 @@ static bool fence_predecessors(const struct oph_connection *connection,
     return fenced;
 }
 
+/* Its workers are all of its new version; or all fenced, if it has none. */
+static bool has_followed(const struct oph_connection *connection, const struct oph_plugin *graph)
+{
+    if (oph_plugin_is_busy(graph))
+        return false;
+    if (graph->serving)
+        return !graph->error && fence_predecessors(connection, graph->serving, NULL);
+    OPH_EACH (worker, oph_workers)
+        if (worker->owner == connection && !worker->fenced &&
+            oph_members_have_plugin(&worker->members, graph->id))
+            return false;
+    return true;
+}
+
 bool oph_connection_switch(const struct oph_connection *connection,
                            const struct oph_version *version)
 {
     bool has_switched = !connection->is_warming && fence_predecessors(connection, version, NULL);
     OPH_EACH (graph, connection->definitions)
         if (has_switched && graph->uses.count && !graph->is_doomed && !graph->is_tentative)
-            has_switched =
-                !oph_plugin_is_busy(graph) &&
-                (!graph->serving || fence_predecessors(connection, graph->serving, NULL));
+            has_switched = has_followed(connection, graph);
     return has_switched;
 }
 

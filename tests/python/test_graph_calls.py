@@ -175,11 +175,12 @@ def test_a_graph_follows_the_reload_of_each_op_in_it(tmp_path):
         assert set(seen) <= {6, 30}
 
         op = fused.op(x)
-        define_shift(host, 3, "int32")
-        with pytest.raises(ophost.BuildError, match=r"shift.*int32"):
-            op(x)
-        define_shift(host, 4)
-        assert op(x).tolist() == [50, 60]
+        for _ in range(10):
+            define_shift(host, 3, "int32")
+            with pytest.raises(ophost.BuildError, match=r"shift.*int32"):
+                op(x)
+            define_shift(host, 4)
+            assert op(x).tolist() == [50, 60]
         (tmp_path / "draft").write_text((KERNEL % 1).replace("a.dtype", '"int8"'))
         (tmp_path / "draft").rename(tmp_path / "times.py")
         wait_until(lambda: fused(x).dtype == "int8")

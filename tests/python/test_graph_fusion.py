@@ -171,6 +171,8 @@ def test_a_fused_function_is_like_an_op(host):
     (y,) = pickle.loads(pickle.dumps(host.fuse(twice)))(floats(3))
     assert_same(y, pickle.loads(pickle.dumps(host.fuse(twice).op(y)))(floats(3)))
     assert_refused(lambda: host.fuse(lambda x: 3)(floats(3)), "expected a lazy tensor")
+    assert_refused(lambda: host.fuse(lambda x, timeout=1: x), '"timeout"', "rename")
+    assert_refused(lambda: host.fuse(lambda x, layer: x)(floats(3), object()), "constants")
     assert_refused(lambda: fused([floats(3)]), "argument of its own")
 
 

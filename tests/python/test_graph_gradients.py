@@ -180,3 +180,23 @@ def test_gradients_of_gradients_and_of_inner_values(host):
 def test_a_gradient_has_its_inputs_dtype_and_ties_share_it(host):
     x = graph.lazy(np.float16([1, 3, 3]))
     assert_same(host.evaluate(graph.grad((x * np.float64(4)).max(), x)), np.float16([0, 2, 2]))
+
+
+def test_a_fused_functions_arguments_stay_apart_in_a_larger_graph(host):
+    by_first, a = host.fuse(lambda p, q: graph.grad(p * q, p)), graph.lazy(B)
+    assert_same(host.evaluate(by_first(a, a * 2)), by_first(B, B * 2))
+    assert_same(host.evaluate(graph.grad(by_first(a, a).sum(), a, 3.0)), np.full(5, 3.0))
+
+
+def test_a_registered_gradient_follows_a_new_default_and_a_new_registration(host):
+    text = (
+        "@kernel\ndef gain(a, s=%d):\n    for i in range(len(a)):\n        a[i] *= s\n    return a"
+    )
+    host.define({"kernels": text % 2})
+    graph.register_gradient(host.ops.gain, lambda a, upstream, s: upstream * s)
+    slope = host.fuse(lambda x: graph.grad(host.ops.gain(x), x))
+    assert slope(B)[0] == 2
+    host.define({"kernels": text % 5})
+    assert slope(B)[0] == 5
+    graph.register_gradient(host.ops.gain, lambda a, upstream, s: -upstream, replace=True)
+    assert slope(B)[0] == -1

@@ -88,6 +88,7 @@ def test_reductions_have_numpys_dtypes(host):
     a = graph.lazy(x)
     total = a.sum(1, keepdims=True)
     assert_all_agree(host, [(a.mean(1), x.mean(1)), (total.mean(1), x.sum(1))])
+    assert host.evaluate(graph.sum(np.float32([2**24, 1, 1])), precise=True) == 2**24 + 2
     assert host.evaluate(graph.sum(np.ones(10_000, "float16"))) == 10_000
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import weakref
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ophost import _native
@@ -35,6 +36,7 @@ class Connection(_native.Connection):
     lineage: bytes  # the same in every unpickled copy
     definitions: dict[frozenset[str], str]  # manifests by their ops' names, oldest first
     kernel_names: dict[str, str]  # those that compile() has claimed, with their manifests
+    fused: weakref.WeakSet[Any]  # functions whose traces hold registered gradients
     gradients: dict[str, Any]  # by op name: a function, or what binds an op
     loaded: dict[str, bytes]  # paths by plugin name
     roles: dict[str, Roles]  # as last learnt, by op name, which spares a bind the asking
@@ -48,6 +50,7 @@ class Connection(_native.Connection):
         self.lineage = os.urandom(16)
         self.definitions = {}
         self.kernel_names = {}
+        self.fused = weakref.WeakSet()
         self.gradients = {}
         self.loaded = {}
         self.roles = {}

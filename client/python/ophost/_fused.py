@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
+import enum
 import functools
+import inspect
 from collections.abc import Callable, Sequence
+from types import FunctionType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -20,6 +24,19 @@ if TYPE_CHECKING:
     from ophost._future import Future
 
 _OPTIONS = frozenset({"out", "device", "timeout"})
+_CONSTANTS = (
+    int,
+    float,
+    str,
+    bytes,
+    type(None),
+    enum.Enum,
+    type,
+    FunctionType,
+    np.generic,
+    np.dtype,
+    Op,
+)
 _MAX_TRACES = 128
 _REFUSALS = InvalidArgument, BuildError  # the second after a reload has changed an op's schema
 
@@ -38,13 +55,19 @@ def _constant(value: Any) -> object:
         raise InvalidArgument(
             "a fused function takes each tensor as an argument of its own, by position"
         )
-    try:
-        hash(value)
-    except TypeError:
+    # Any other object could change between calls, and the trace would not.
+    if not isinstance(value, _CONSTANTS):
         raise InvalidArgument(
             f"a fused function takes tensors and constants, and got a {type(value).__name__}"
-        ) from None
+        )
     return type(value), repr(value) if is_number(value) or isinstance(value, np.generic) else value
+
+
+def _own_node(value: Any) -> Any:
+    """A gradient by one argument must not pass through another that was made from it."""
+    return (
+        lazy(value).astype(value.dtype) if isinstance(value, Lazy) or _is_tensor(value) else value
+    )
 
 
 class _Call:
@@ -91,6 +114,9 @@ class Fused:
     ) -> None:
         if not callable(function):
             raise InvalidArgument(f"fuse takes a function, and got a {type(function).__name__}")
+        with contextlib.suppress(ValueError):  # it has no signature
+            for name in _OPTIONS & inspect.signature(function).parameters.keys():
+                raise InvalidArgument(f'"{name}" is an option of every call; rename that parameter')
         functools.update_wrapper(self, function, updated=())
         self._connection, self._function, self._fuse, self._precise = (
             connection,
@@ -98,6 +124,10 @@ class Fused:
             fuse,
             precise,
         )
+        self._forget()
+        connection.fused.add(self)
+
+    def _forget(self) -> None:
         self._traces: dict[object, _Trace] = {}
         self._only: Op | None = None
 
@@ -118,7 +148,7 @@ class Fused:
         refusal: tuple[Op, Error] | None,
     ) -> Any:
         if any(True for _ in lazies_in(arguments)):
-            return self._function(*(lazy(x) if _is_tensor(x) else x for x in arguments), **keywords)
+            return self._function(*map(_own_node, arguments), **keywords)
         call = _Call(arguments, keywords)
         trace = self._traces.get(call.exact) or self._traces.get(call.signature)
         if trace is not None and not (refusal and refusal[0] is trace.op):

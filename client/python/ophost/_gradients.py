@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from ophost._errors import InvalidArgument
-from ophost._lazy import Lazy, Node, in_order, lazies_in, lazy
+from ophost._lazy import Lazy, Node, in_order, is_number, lazies_in, lazy
 from ophost._op import Op, bind
 
 
@@ -27,6 +28,8 @@ def register_gradient(op: Op, gradient: Op | Callable[..., Any], *, replace: boo
         raise InvalidArgument(f'op "{op.name}" has a gradient already; pass replace=True')
     # A connection that held its own op would never be freed.
     is_op = isinstance(gradient, Op)
+    for fused in [*op._connection.fused] if op.name in gradients else ():
+        fused._forget()
     gradients[op.name] = gradient.__reduce__()[1][1:] if is_op else gradient
 
 
@@ -90,6 +93,7 @@ def _rule(node: Node, op: Op) -> dict[str, Any] | None:
     ]
     absent = [None] * (len(schema["inputs"]) - len(node.inputs))
     attrs = {attr["name"]: attr["default"] for attr in schema["attrs"] if "default" in attr}
+    node.fields["defaults"] = {k: v for k, v in attrs.items() if k not in node.fields["attrs"]}
     returned = gradient(*node.inputs, *absent, *shaped, **attrs | node.fields["attrs"])
     return {"for": Lazy(node, 0), "upstream": upstream, "gradients": _checked(node, returned)}
 
@@ -129,7 +133,9 @@ def grad(
             raise InvalidArgument(f"grad takes lazy tensors of floats, and got {_describe(value)}")
     node = Node("grad", of, by=by)
     if upstream is not None:
-        given = node.fields["upstream"] = [*map(lazy, _listed(upstream))]
+        dtypes = itertools.cycle(value.dtype for value in of)
+        pairs = zip(_listed(upstream), dtypes, strict=False)
+        given = node.fields["upstream"] = [lazy(t.type(u) if is_number(u) else u) for u, t in pairs]
         if [*map(_describe, given)] != [*map(_describe, of)]:
             raise InvalidArgument(
                 f"grad: upstream is {', '.join(map(_describe, given))}, "

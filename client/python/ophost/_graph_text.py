@@ -166,6 +166,8 @@ class GraphText:
             {"dtype": dtype.name, "shape": shape if node.fields["is_sized"] else _open(shape)}
             for dtype, shape in node.types
         ]
+        if node.fields.get("defaults"):
+            fields["defaults"] = self._written(node.fields["defaults"])
         if choices.formats:
             fields["formats"] = dict(pair.split("=") for pair in choices.formats.split(","))
         return fields

@@ -92,6 +92,7 @@ def reduce(op: str, array: Any, axis: int | Sequence[int] | None, keepdims: bool
 def split(array: Any, sections: int | Sequence[int], axis: int = 0) -> list[Lazy]:
     """That many equal pieces; or, as in NumPy, the pieces between the indices of a list."""
     x = lazy(array)
+    sections = sections.tolist() if isinstance(sections, np.ndarray) else sections
     axis = _axis_of("split", x, axis)
     extent, node = x._shape[axis], Node("split", [x], axis=axis)
     count = len(sections) + 1 if isinstance(sections, Sequence) else operator.index(sections)

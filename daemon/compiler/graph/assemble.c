@@ -117,7 +117,8 @@ static void add_step(struct assembler *assembler, struct oph_graph_step *step, s
     oph_block_add(&assembler->body,
                   whole && whole->call
                       ? call_code(whole)
-                      : tuned(program, whole ? kernel_code(program, whole) : oph_step_loops(step)));
+                      : tuned(program, whole ? kernel_code(program, whole)
+                                             : oph_step_loops(step, program->precise)));
     if (times) {
         const struct oph_expr *index = oph_index((int64_t)position);
         const struct oph_expr *took = oph_binary(OPH_X_SUBTRACT, read_clock(assembler), start);

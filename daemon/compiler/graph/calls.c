@@ -63,6 +63,35 @@ static void read_attrs(struct oph_reader *reader, struct oph_call_site *site)
         oph_graph_fail(reader->graph, "%s", err.message);
 }
 
+static const char *printed(oph_attr_type type, const oph_value *value)
+{
+    char *text;
+    size_t size;
+    FILE *file = open_memstream(&text, &size);
+    if (!file)
+        abort();
+    oph_value_print(file, type, value);
+    fclose(file);
+    return oph_pool_adopt(text, free);
+}
+
+/* A registered gradient has the defaults in its own nodes, which no reload would change. */
+static void check_defaults(struct oph_reader *reader, const struct oph_call_site *site)
+{
+    const struct oph_schema *schema = site->use->schema;
+    const char *name;
+    json_t *json;
+    json_object_foreach (json_object_get(reader->node, "defaults"), name, json) {
+        int index = oph_schema_find_attr(schema, name);
+        oph_attr_type type = index < 0 ? OPH_ATTR_INT : schema->attrs[index].type;
+        oph_value value;
+        if (index < 0 || !read_value(reader, type, json, &value) ||
+            !oph_streq(printed(type, &value), printed(type, &site->attrs.values[index])))
+            oph_graph_fail(reader->graph, "the default of \"%.100s\" is no longer the graph's",
+                           name);
+    }
+}
+
 /* Each gives a tensor's name, a list of them, or null. `out_names` has them in a row. */
 static void read_items(struct oph_reader *reader, struct oph_call_site *site, json_t **out_names)
 {
@@ -136,6 +165,7 @@ static const char *call_key(json_t *node, const struct oph_call_site *site)
 {
     json_t *facts = oph_graph_keep(json_copy(node)), *slots = json_array();
     json_object_del(facts, "outputs");
+    json_object_del(facts, "defaults");
     for (size_t i = 0; i < site->n_items; i++)
         json_array_append_new(slots, json_integer((json_int_t)site->slots[i]));
     json_object_set_new(facts, "inputs", slots);
@@ -159,13 +189,14 @@ static struct oph_node *mark_of(struct oph_graph *graph, const struct oph_call_s
 void oph_read_call(struct oph_reader *reader)
 {
     struct oph_graph *graph = reader->graph;
-    oph_read_keys(reader, reader->node, "call inputs outputs attrs types formats");
+    oph_read_keys(reader, reader->node, "call inputs outputs attrs defaults types formats");
     if (++reader->n_calls > OPH_MAX_GRAPH_CALLS)
         oph_graph_fail(graph, "a graph has at most %d calls", OPH_MAX_GRAPH_CALLS);
     struct oph_call_site *site = oph_pool_alloc(sizeof *site);
     site->use = find_use(graph, json_string_value(json_object_get(reader->node, "call")));
     json_t *names[OPH_MAX_CALL_TENSORS] = {0};
     read_attrs(reader, site);
+    check_defaults(reader, site);
     read_items(reader, site, names);
     struct oph_node **known =
         oph_node_find(graph, call_key(reader->node, site), site->items, site->n_inputs);
@@ -179,7 +210,7 @@ void oph_read_call(struct oph_reader *reader)
         struct oph_graph_value *value = &mark->values[i - site->n_inputs];
         json_t *wish = site->wishes[i];
         if (json_object_get(wish, "dtype") && oph_read_dtype(reader, wish) != value->type)
-            oph_graph_fail(graph, "output \"%s\" is %s, which \"types\" does not say",
+            oph_graph_fail(graph, "output \"%s\" is %s, and the graph was made for another dtype",
                            site->use->schema->tensors[site->slots[i]].name,
                            oph_type_name(value->type));
         if (json_object_get(wish, "shape"))

@@ -29,7 +29,8 @@ __attribute__((noreturn)) static void refuse(struct oph_graph *graph, const stru
 {
     graph->origin = node->origin;
     oph_graph_fail(graph, "op \"%s\" has no gradient%s; register one", node->op_name,
-                   node->formula ? ", since it is a kernel that is not element-wise" : "");
+                   node->formula ? ", since it is a kernel that is not element-wise in that input"
+                                 : "");
 }
 
 static void through_map(const struct pass *pass, const struct oph_node *node)

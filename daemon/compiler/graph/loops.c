@@ -131,10 +131,13 @@ static const struct oph_expr *fold(const struct oph_instance *instance, enum oph
     return total->expr;
 }
 
-static void write_reduction(struct oph_instance *instance)
+static void write_reduction(struct oph_instance *instance, bool precise)
 {
     enum oph_operator op = instance->node->op;
     const struct oph_expr *x = answer(*instance->operands, instance->reduced);
+    /* That mode adds one element at a time, and a long sum would stall in float32. */
+    if (precise && op == OPH_X_ADD && x->type == OPH_T_F32)
+        x = oph_cast(OPH_T_F64, x);
     const struct oph_expr *zero = oph_constant(x->type, 0), *first = zero;
     bool is_float = oph_type_is_float(x->type);
     if (op != OPH_X_ADD)
@@ -150,10 +153,11 @@ static void write_reduction(struct oph_instance *instance)
         total = oph_ternary(OPH_X_SELECT, oph_binary(OPH_X_UNEQUAL, nan, nan), nan, total);
     }
     close_loops(instance->reduced, instance->level);
+    total = oph_cast(instance->node->values->type, total);
     *instance->results = named(instance->level, instance->node->origin->name, total);
 }
 
-struct oph_stmt *oph_step_loops(struct oph_graph_step *step)
+struct oph_stmt *oph_step_loops(struct oph_graph_step *step, bool precise)
 {
     for (size_t i = step->n_instances; i-- > 0;) {
         struct oph_instance *instance = step->instances[i];
@@ -162,7 +166,7 @@ struct oph_stmt *oph_step_loops(struct oph_graph_step *step)
         if (node->kind == OPH_N_MAP)
             write_map(instance);
         else if (node->kind == OPH_N_REDUCE)
-            write_reduction(instance);
+            write_reduction(instance, precise);
         else
             *instance->results = answer(*instance->operands, instance->level);
         for (size_t k = 0; instance->stores && k < node->n_values; k++)

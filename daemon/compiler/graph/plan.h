@@ -73,7 +73,7 @@ struct oph_plan oph_graph_plan(struct oph_graph *graph, struct oph_nodes nodes);
 
 /* ---- loops.c: a step's statements, once its values have arrays ---- */
 
-struct oph_stmt *oph_step_loops(struct oph_graph_step *step);
+struct oph_stmt *oph_step_loops(struct oph_graph_step *step, bool precise);
 
 /* ---- assemble.c: the whole program ---- */
 
