@@ -5,9 +5,7 @@ Each side makes its own results. PyTorch runs on one thread and on all, and the 
 
 import ctypes
 import os
-import tempfile
 import time
-from unittest import mock
 
 import jax
 import numpy as np
@@ -15,6 +13,7 @@ import torch
 from torch._inductor.cpu_vec_isa import pick_vec_isa
 
 import ophost
+from cold import cold_host
 from graph_cases import CASES, EAGER, JAX, OPHOST, TORCH
 from measure import Contender, microseconds, print_target, ratio, sample
 from ophost import graph
@@ -47,14 +46,8 @@ def first_call(function, inputs, expected):
 
 
 def cold_graph(settings, case, arrays, expected):
-    """On a daemon that is up, with a cache that is empty."""
-    with tempfile.TemporaryDirectory(dir=settings.folder) as folder:
-        os.mkdir(empty := os.path.join(folder, "no_plugins"))
-        with mock.patch.dict(os.environ, OPHOST_CACHE=os.path.join(folder, "cache")):
-            host = ophost.connect(plugins=empty)
-        with host:
-            host.ops.softmax(np.zeros(1, "float32"))
-            return first_call(host.fuse(case.over(OPHOST)), arrays, expected)
+    with cold_host(settings) as host:
+        return first_call(host.fuse(case.over(OPHOST)), arrays, expected)
 
 
 def time_case(settings, host, case):

@@ -5,16 +5,14 @@ process's threads have stopped spinning, and a worker's threads are asleep well 
 """
 
 import functools
-import os
-import tempfile
 import time
-from unittest import mock
 
 import numpy as np
 
 import numba_kernels
 import ophost
 import plain_kernels
+from cold import cold_host
 from kernel_cases import cases
 from measure import Contender, microseconds, print_target, ratio, sample
 
@@ -88,19 +86,13 @@ def on_opencl(settings, host, all_cases):
 
 
 def cold_kernel(settings, case):
-    """On a daemon that is up, with a cache that is empty."""
-    with tempfile.TemporaryDirectory(dir=settings.folder) as folder:
-        os.mkdir(empty := os.path.join(folder, "no_plugins"))
-        with mock.patch.dict(os.environ, OPHOST_CACHE=os.path.join(folder, "cache")):
-            host = ophost.connect(plugins=empty)
-        with host:
-            host.ops.softmax(np.zeros(1, "float32"))
-            inputs, outputs = tensors(host, case)
-            out = tuple(outputs) if len(outputs) > 1 else outputs[0]
-            start = time.perf_counter()
-            host.compile(getattr(plain_kernels, case.name))(*inputs, out=out)
-            seconds = time.perf_counter() - start
-            case.check(outputs)
+    with cold_host(settings) as host:
+        inputs, outputs = tensors(host, case)
+        out = tuple(outputs) if len(outputs) > 1 else outputs[0]
+        start = time.perf_counter()
+        host.compile(getattr(plain_kernels, case.name))(*inputs, out=out)
+        seconds = time.perf_counter() - start
+        case.check(outputs)
     return seconds
 
 
