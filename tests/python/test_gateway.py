@@ -297,7 +297,7 @@ def test_each_error_has_its_code_and_leaves_the_socket_usable(daemon, peer):
     x = shared("f", "float32", [2])
     for fields, code, part in [
         ({"call": "dance"}, "not_found", "dance"),
-        ({"call": "evaluate"}, "invalid_argument", "expected JSON text"),
+        ({"call": "evaluate"}, "invalid_argument", '"op" is unknown'),
         ({"op": "nothing"}, "not_found", "nothing"),
         ({"input": [x]}, "invalid_argument", '"input" is unknown'),
         ({"inputs": [x, x]}, "invalid_argument", "input"),
