@@ -79,6 +79,7 @@ struct oph_accesses oph_accesses_find(struct oph_facts *facts, struct oph_stmt *
     const struct oph_undo *mark = facts->undo;
     oph_facts_walk(facts, &loop->body, visit, &finder);
     oph_facts_leave(facts, mark);
+    accesses.items = accesses.items ?: oph_pool_alloc(0); /* C allows no sum with NULL */
     for (const struct oph_access *access = accesses.items; access < accesses.items + accesses.count;
          access++)
         for (int axis = 0; axis < access->element->n_operands; axis++)
