@@ -354,7 +354,7 @@ static void plan_computed(struct planner *planner, struct oph_node *node,
 
 static void plan_concat(struct planner *planner, struct oph_node *node, const struct demand *demand)
 {
-    size_t earliest = 0;
+    struct oph_graph_step *earliest = NULL;
     struct oph_dim **parts = oph_node_parts(node);
     for (size_t i = node->n_operands; i-- > 0;) {
         struct oph_graph_value *piece = node->operands[i];
@@ -366,13 +366,14 @@ static void plan_concat(struct planner *planner, struct oph_node *node, const st
         instance->stores = true;
         *instance->operands = ask((struct oph_request){NULL, piece, step, indices, .user = node});
         step->cost += STORE_COST;
-        earliest = OPH_MAX(earliest, step->number);
+        earliest = earliest && earliest->number > step->number ? earliest : step;
         /* Each of those steps keeps its memory from being used again. */
         *OPH_APPEND(step->read, step->n_read) = node->values;
         oph_value_storage(node->values)->last_step =
             OPH_MIN(oph_value_storage(node->values)->last_step, step->number);
     }
-    store(planner->plan.steps[earliest], node);
+    if (earliest)
+        store(earliest, node);
     if (demand->near)
         explain(planner, node,
                 oph_pool_format("%s needs its pieces side by side", user_of(*demand->near)));
