@@ -6,7 +6,7 @@ VENV ?= $(BUILD)/venv
 DIST ?= dist
 SPIN_FLOOR ?= $(BUILD)/bench/spin-floor
 
-.PHONY: wheel deb install-python lint-python test-python bench-python
+.PHONY: wheel deb install-python lint-python test-python test-frameworks bench-python
 
 $(VENV)/pyvenv.cfg: | deps
 	$(PYTHON) -m venv $(VENV)
@@ -17,6 +17,7 @@ $(VENV)/installed/%: %/requirements.txt $(VENV)/pyvenv.cfg
 
 # One pip at a time, also under -j.
 $(VENV)/installed/tests/python $(VENV)/installed/bench/python: | $(VENV)/installed/client/python
+$(VENV)/installed/tests/frameworks: | $(VENV)/installed/tests/python
 
 # The sdist, and a wheel that holds the libraries which its programs need.
 wheel: $(VENV)/installed/client/python
@@ -51,6 +52,9 @@ test-python: nvcc lint-python install-python deb configure
 	OPHOST_TEST_STANDIN=$(abspath $(BUILD))/tests/cuda-standin \
 	    OPHOST_TEST_DIST=$(abspath $(DIST)) OPHOST_TEST_BUILD=$(abspath $(BUILD))/deb \
 	    $(VENV)/bin/pytest $(PYTEST_FLAGS)
+
+test-frameworks: install-python $(VENV)/installed/tests/frameworks
+	$(VENV)/bin/pytest tests/frameworks $(PYTEST_FLAGS)
 
 # Those two variables choose slower kernels in NumPy's OpenBLAS.
 bench-python: install-python $(VENV)/installed/bench/python
