@@ -12,7 +12,7 @@ add_subdirectory(systemd)
 
 # All that is installed.
 add_custom_target(ophost_product DEPENDS ophostd ophost-worker ophost-builder ophost-device
-                  ophost_bundled ophost-gateway ophost_cli ophost ophost_static)
+                  ophost_bundled ophost-gateway ophost_cli ophost ophost_static ophost_onnxruntime)
 
 include(cmake/Packaging.cmake)
 
