@@ -101,3 +101,4 @@ clean:
 
 include python.mk
 include gpu.mk
+include onnxruntime.mk

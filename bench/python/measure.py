@@ -39,7 +39,7 @@ class Contender:
         np.testing.assert_allclose(actual, expected, rtol=tolerance, atol=tolerance, strict=True)
         return self
 
-    def _time(self, count, warm_up):
+    def time(self, count, warm_up):
         self._prepare(warm_up + count)
         self._timer.timeit(warm_up)
         return self._timer.timeit(count) / count
@@ -47,8 +47,8 @@ class Contender:
     def back_to_back(self):
         """Seconds for each call of one batch."""
         if self._batch is None:
-            self._batch = max(3, int(BATCH_S / self._time(10, warm_up=10)))
-        return self._time(self._batch, warm_up=1 + self._batch // 4)
+            self._batch = max(3, int(BATCH_S / self.time(10, warm_up=10)))
+        return self.time(self._batch, warm_up=1 + self._batch // 4)
 
     def after_rest(self):
         self._prepare(1)

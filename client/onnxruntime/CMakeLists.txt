@@ -29,3 +29,9 @@ if(SKBUILD)
 else()
   install(TARGETS ophost_onnxruntime LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
 endif()
+
+# So that the example is compiled and linted. Its test links it to the runtime.
+if(OPHOST_DEVELOPER)
+  add_library(ophost_onnx_example OBJECT ${PROJECT_SOURCE_DIR}/examples/onnx_model.c)
+  target_include_directories(ophost_onnx_example SYSTEM PRIVATE ${onnxruntime_headers})
+endif()
