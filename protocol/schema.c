@@ -69,6 +69,7 @@ void oph_schema_free(struct oph_schema *schema)
     free(schema->scratch);
     free(schema->name);
     free(schema->doc);
+    free(schema->gradient);
     free(schema);
 }
 
@@ -294,6 +295,14 @@ oph_status oph_schema_set_scratch(struct oph_schema *schema, const char *text, o
 {
     free(oph_steal(&schema->scratch));
     return oph_schema_parse_expression(schema, text, OPH_FOR_INT_ARGUMENT, &schema->scratch, err);
+}
+
+oph_status oph_schema_set_gradient(struct oph_schema *schema, const char *op_name, oph_error *err)
+{
+    OPH_TRY(oph_name_check(op_name, err));
+    free(schema->gradient);
+    schema->gradient = strdup(op_name);
+    return schema->gradient ? OPH_OK : oph_error_no_memory(err);
 }
 
 oph_status oph_schema_add_trait(struct oph_schema *schema, enum oph_trait trait, oph_error *err)

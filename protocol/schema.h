@@ -71,6 +71,7 @@ struct oph_input_type {
 struct oph_schema {
     char *name;
     char *doc;
+    char *gradient; /* the name of another op, or NULL */
     size_t n_inputs, n_outputs, n_attrs;
     struct oph_schema_tensor *tensors; /* inputs, then outputs */
     struct oph_schema_attr *attrs;
@@ -127,6 +128,8 @@ OPH_MUST_CHECK oph_status oph_schema_add_condition(struct oph_schema *schema, co
                                                    oph_error *err);
 OPH_MUST_CHECK oph_status oph_schema_set_scratch(struct oph_schema *schema, const char *text,
                                                  oph_error *err);
+OPH_MUST_CHECK oph_status oph_schema_set_gradient(struct oph_schema *schema, const char *op_name,
+                                                  oph_error *err);
 /* OPH_IS_TYPED comes after the signatures, and makes up a sample, which the caller may replace. */
 OPH_MUST_CHECK oph_status oph_schema_add_trait(struct oph_schema *schema, enum oph_trait trait,
                                                oph_error *err);
@@ -171,7 +174,7 @@ const char *oph_attr_type_name(oph_attr_type type);
  *   {name, id, doc, types: {T: [dtype]}, inputs: [{name, type, optional}], outputs: [{name, type}],
  *    attrs: [{name, type, default}]}        default is left out for a required attribute
  * A tensor also has those keys of its long form that are set. Where the op has them, there are also
- *   signatures: [{TENSOR: "DTYPE FORMAT"}], requires: [text], scratch: text,
+ *   signatures: [{TENSOR: "DTYPE FORMAT"}], requires: [text], scratch: text, gradient: name,
  *   infer, check, create, stateful, specialize, kernel: true, sample: TYPES if it is typed, and
  *   unless it is only the CPU devices: [kind]
  */

@@ -105,6 +105,8 @@ static void put_rest(struct oph_writer *writer, const struct oph_schema *schema)
     }
     if (schema->scratch)
         oph_put_str(writer, "scratch", schema->scratch->text);
+    if (schema->gradient)
+        oph_put_str(writer, "gradient", schema->gradient);
     for (size_t i = 0; i < OPH_COUNT(trait_keys); i++)
         if (trait_keys[i] && schema->traits >> i & 1)
             oph_put_bool(writer, trait_keys[i], true);
@@ -252,6 +254,8 @@ static oph_status unpack_rest(struct oph_schema *schema, const msgpack_object *m
         OPH_TRY(oph_schema_add_condition(schema, oph_as_str(&conditions.ptr[i]) ?: "", err));
     if (oph_get_str(map, "scratch"))
         OPH_TRY(oph_schema_set_scratch(schema, oph_get_str(map, "scratch"), err));
+    if (oph_get_str(map, "gradient"))
+        OPH_TRY(oph_schema_set_gradient(schema, oph_get_str(map, "gradient"), err));
     for (size_t i = 0; i < OPH_COUNT(trait_keys); i++)
         if (trait_keys[i] && oph_get_bool(map, trait_keys[i]))
             OPH_TRY(oph_schema_add_trait(schema, (enum oph_trait)(1U << i), err));

@@ -129,11 +129,11 @@ static oph_status read_entry(const struct oph_manifest *manifest, struct oph_man
     OPH_TRY(oph_manifest_check_op_keys(op->body, err));
     for (size_t i = 0; i < op->body->count; i++) {
         const struct oph_yaml *key = op->body->entries[i].key;
-        if (!oph_streq(key->text, "doc"))
-            return oph_yaml_fail(
-                key, err,
-                "op \"%s\" is the kernel at %s:%zu, so it takes only \"doc\" here, and not \"%s\"",
-                name, op->place->file, op->place->line, key->text);
+        if (!oph_text_is_among(key->text, "doc gradient"))
+            return oph_yaml_fail(key, err,
+                                 "op \"%s\" is the kernel at %s:%zu, so it takes only \"doc\" and "
+                                 "\"gradient\" here, and not \"%s\"",
+                                 name, op->place->file, op->place->line, key->text);
     }
     return OPH_OK;
 }

@@ -6,8 +6,8 @@
 #define KEYS                                                                                       \
     "doc types signatures inputs outputs attrs requires scratch function abi args returns status " \
     "infer check create destroy stateful reentrant specialize sources devices sync grid block "    \
-    "shared_bytes " OPH_OP_COMPILER_KEYS
-#define LATER_KEYS "gradient examples"
+    "shared_bytes gradient " OPH_OP_COMPILER_KEYS
+#define LATER_KEYS "examples"
 
 const char *const oph_hook_keys[] = {[OPH_HOOK_INFER] = "infer",
                                      [OPH_HOOK_CHECK] = "check",

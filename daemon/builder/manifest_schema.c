@@ -285,10 +285,14 @@ static void free_schema(void *schema)
 oph_status oph_manifest_begin_schema(struct oph_manifest_op *op, const char *usual_doc,
                                      oph_error *err)
 {
-    const char *doc;
+    const char *doc, *gradient;
     OPH_TRY(oph_yaml_text(oph_yaml_get(op->body, "doc"), "doc", &doc, err));
     OPH_TRY_AT(op->place, oph_schema_new(op->place->text, doc ?: usual_doc, &op->schema, err));
     oph_pool_adopt(op->schema, free_schema);
+    const struct oph_yaml *node = oph_yaml_get(op->body, "gradient");
+    OPH_TRY(oph_yaml_text(node, "gradient", &gradient, err));
+    if (node)
+        OPH_TRY_AT(node, oph_schema_set_gradient(op->schema, gradient, err));
     return OPH_OK;
 }
 

@@ -162,7 +162,7 @@ static const struct {
     {OP "? [a]\n: b\n", 6, "a key must be text"},
     {OP "cuda_flags: a\n", 6, "\"cuda_flags\" is for the compiler, and a \"library\" is built"},
     {OP "    devices: {cdua: {}}\n", 6, "did you mean \"cuda\"?"},
-    {OP "    gradient: g\n", 6, "\"gradient\" is not supported in this release"},
+    {OP "    gradient: a b\n", 6, "\"a b\""},
     {OP "    examples: []\n", 6, "\"examples\" is not supported in this release"},
     {OP "    sources: [a.cu]\n", 6, "a.cu is for an op that has \"cuda\" under \"devices\""},
     {OP "    sources: [a.h]\n", 6, "does not end in .c"},

@@ -66,7 +66,7 @@ static const char *const refusals[][2] = {
     {"sources: k.py\nops:\n  scale:\n    inputs: {}",
      "ophost.yaml:4: op \"scale\" is the kernel at "},
     {"sources: k.py\nops:\n  scale: {dock: x}", "did you mean \"doc\"?"},
-    {"sources: k.py\nops:\n  scale: {gradient: g}", "not supported in this release"},
+    {"sources: k.py\nops:\n  scale: {gradient: 2g}", "ophost.yaml:3: "},
     {"sources: k.py\nops:\n  scal: {doc: x}", "op \"scal\" has no \"sources\""},
     {"sources: k.py\nflags: -ffast-math", "ophost.yaml:2: \"flags\" has no effect on kernels"},
     {"sources: [k.py, idle.c]", "idle.c is for an op under \"ops\""},
