@@ -33,7 +33,7 @@ def through_ctypes(library, a, b):
     return Contender("add(a, b, c := empty_like(a), len(a)) or c", names)
 
 
-def through_torch(library, a, b):
+def through_torch(library, a, b, namespace="bench"):
     """custom_op and Library.impl, both over the cheapest ctypes call: bare addresses."""
     add = load_add(library, ctypes.c_void_p)
 
@@ -42,13 +42,16 @@ def through_torch(library, a, b):
         add(x.data_ptr(), y.data_ptr(), z.data_ptr(), x.numel())
         return z
 
-    custom = torch.library.custom_op("bench::custom", body, mutates_args=(), device_types="cpu")
-    registry = torch.library.Library("bench", "FRAGMENT")
+    custom = torch.library.custom_op(
+        f"{namespace}::custom", body, mutates_args=(), device_types="cpu"
+    )
+    registry = torch.library.Library(namespace, "FRAGMENT")
     registry.define("plain(Tensor x, Tensor y) -> Tensor")
     registry.impl("plain", body, "CPU")
     names = {"a": a, "b": b, "registry": registry}  # the op lasts as long as its registry
     return [
-        Contender("op(a, b)", {**names, "op": op}) for op in (custom, torch.ops.bench.plain.default)
+        Contender("op(a, b)", {**names, "op": op})
+        for op in (custom, getattr(torch.ops, namespace).plain.default)
     ]
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from measure import Settings
 
-PARTS = ["small_calls", "large_calls", "bundled_ops", "kernels", "graphs"]
+PARTS = ["small_calls", "large_calls", "bundled_ops", "kernels", "graphs", "torch_operator"]
 PACKAGES = ["ophost", "numpy", "torch", "onnxruntime", "grpcio", "apache-tvm-ffi", "iceoryx2"]
 
 

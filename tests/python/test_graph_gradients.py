@@ -200,3 +200,40 @@ def test_a_registered_gradient_follows_a_new_default_and_a_new_registration(host
     assert slope(B)[0] == 5
     graph.register_gradient(host.ops.gain, lambda a, upstream, s: -upstream, replace=True)
     assert slope(B)[0] == -1
+
+
+def named_gradient(name):
+    """`take` names a gradient op, which leaves off the one for the integers."""
+    code = """#include <stdint.h>
+    void take(const double *x, const int64_t *at, double *y) { *y = x[*at]; }
+    void put(const int64_t *at, const double *dy, double *dx, double k) { dx[*at] = k * *dy; }"""
+    inputs = {"x": "float64[N]", "at": "int64[]"}
+    take = {"inputs": inputs, "outputs": {"y": "float64[]"}, "args": "ptr x, ptr at, ptr y"}
+    puts = {
+        f"put{factor}": {
+            "function": "put",
+            "inputs": inputs | {"dy": "float64[]"},
+            "outputs": {"dx": {"type": "float64[N]", "init": 0}},
+            "args": f"ptr at, ptr dy, ptr dx, double {factor}",
+        }
+        for factor in (1, 2)
+    }
+    return {"code": code, "ops": {"take": take | {"gradient": name}, **puts}}
+
+
+def test_a_manifest_names_the_gradient_and_a_reload_may_name_another(host):
+    take = host.define(named_gradient("put1")).take
+    assert take.schema["gradient"] == "put1"
+    slope = host.fuse(lambda x, at: graph.grad(take(x, at), x))
+    arguments = np.zeros(3), np.array(1)
+    assert slope(*arguments).tolist() == [0, 1, 0]
+    host.define(named_gradient("put2"))
+    assert slope(*arguments).tolist() == [0, 2, 0]
+    graph.register_gradient(take, lambda x, at, dy: x + 7)
+    assert slope(*arguments).tolist() == [7, 7, 7]
+
+
+def test_a_gradient_that_is_not_in_the_catalogue_is_named(host):
+    take, x = host.define(named_gradient("put3")).take, graph.lazy(np.zeros(3))
+    with pytest.raises(ophost.NotFound, match=r'the gradient of op "take": .*"put3"'):
+        graph.grad(take(x, 1), x)

@@ -4,6 +4,9 @@ with ophost.connect(plugins=["./ops"]) as host:
     y = host.ops.scale_rows(x, w, factor=2.0)
 """
 
+import importlib
+from types import ModuleType
+
 from ophost import _native
 from ophost._errors import (
     BuildError,
@@ -57,3 +60,10 @@ __all__ = [
 for _name in __all__:
     globals()[_name].__module__ = __name__
 del _name
+
+
+def __getattr__(name: str) -> ModuleType:
+    """These are imported on first use, since a framework takes seconds."""
+    if name not in ("graph", "onnxruntime", "ray", "tensorflow", "torch"):
+        raise AttributeError(f"module 'ophost' has no attribute {name!r}")
+    return importlib.import_module(f"ophost.{name}")

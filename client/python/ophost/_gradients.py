@@ -6,9 +6,12 @@ import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ophost._errors import InvalidArgument
-from ophost._lazy import Lazy, Node, in_order, is_number, lazies_in, lazy
+from ophost._errors import InvalidArgument, NotFound, prefixed
+from ophost._lazy import Lazy, Node, in_order, is_number, lazy
 from ophost._op import Op, bind
+from ophost._roles import SKIP
+
+_EXACT = "bool", "int", "uint", "bytes"  # dtypes that have no gradient
 
 
 class GradientMismatch(InvalidArgument, TypeError):
@@ -28,7 +31,7 @@ def register_gradient(op: Op, gradient: Op | Callable[..., Any], *, replace: boo
         raise InvalidArgument(f'op "{op.name}" has a gradient already; pass replace=True')
     # A connection that held its own op would never be freed.
     is_op = isinstance(gradient, Op)
-    for fused in [*op._connection.fused] if op.name in gradients else ():
+    for fused in [*op._connection.fused]:
         fused._forget()
     gradients[op.name] = gradient.__reduce__()[1][1:] if is_op else gradient
 
@@ -37,53 +40,83 @@ def _describe(value: Any) -> str:
     return f"{value.dtype}{[*value._shape]}" if isinstance(value, Lazy) else type(value).__name__
 
 
-def _checked(node: Node, returned: Any) -> list[Lazy | None]:
-    """One for each tensor that the node has, with its lists laid out in a row."""
+def gradient_of(op: Op, schema: dict[str, Any]) -> Callable[..., Any] | None:
+    """What is registered, else the op that the manifest names. None for a kernel with neither."""
+    gradient = op._connection.gradients.get(op.name)
+    if gradient is None and "gradient" in schema:
+        gradient = schema["gradient"], {}, op._choices._replace(formats=None)
+    if gradient is None and not schema.get("kernel"):
+        raise InvalidArgument(
+            f'op "{op.name}" has no gradient; name one as "gradient" in its manifest, or use '
+            "graph.register_gradient"
+        )
+    try:
+        return bind(op._connection, *gradient) if isinstance(gradient, tuple) else gradient
+    except NotFound as error:
+        raise prefixed(f'the gradient of op "{op.name}": ', error) from None
+
+
+def defaults_of(schema: dict[str, Any]) -> dict[str, Any]:
+    return {attr["name"]: attr["default"] for attr in schema["attrs"] if "default" in attr}
+
+
+def call_gradient(
+    gradient: Callable[..., Any],
+    schema: dict[str, Any],
+    inputs: Sequence[Any],
+    upstream: Sequence[Any],
+    keywords: dict[str, Any],
+) -> Any:
+    inputs = [*inputs, *[None] * (len(schema["inputs"]) - len(inputs))]
+    if isinstance(gradient, Op) and any(x is None for x in inputs):
+        # An absent input's gradient may have no shape.
+        pairs = zip(gradient.schema["outputs"], inputs, strict=False)
+        out = tuple(SKIP if x is None and y.get("optional") else None for y, x in pairs)
+        keywords = keywords | {"out": out} if SKIP in out else keywords
+    return gradient(*inputs, *upstream, **keywords)
+
+
+def _items(value: Any) -> list[Any]:
+    return [] if value is None else _listed(value)
+
+
+def checked(
+    schema: dict[str, Any], inputs: Sequence[Any], returned: Any, describe: Callable[[Any], str]
+) -> list[Any]:
+    """A gradient or None for each tensor of the inputs, with their lists laid out in a row."""
+    subject = f'the gradient of op "{schema["name"]}"'
     results = [*returned] if isinstance(returned, tuple) else [returned]
-    if isinstance(returned, list) and not (
-        len(node.inputs) == 1 and isinstance(node.inputs[0], list)
-    ):
+    if isinstance(returned, list) and not (len(inputs) == 1 and isinstance(inputs[0], list)):
         results = returned
-    n_declared = len(node.fields["schema"]["inputs"])
-    if not len(node.inputs) <= len(results) <= n_declared:
-        raise GradientMismatch(
-            f'the gradient of op "{node.op}" gave {len(results)} results, '
-            f"expected {len(node.inputs)}"
-        )
-    flat: list[Lazy | None] = []
+    left_off = (describe(x) for given in inputs[len(results) :] for x in _items(given))
+    if len(results) > len(schema["inputs"]) or not all(x.startswith(_EXACT) for x in left_off):
+        raise GradientMismatch(f"{subject} gave {len(results)} results, expected {len(inputs)}")
+    flat: list[Any] = []
     for declared, given, result in zip(
-        node.fields["schema"]["inputs"], node.inputs, results, strict=False
+        schema["inputs"], inputs, itertools.chain(results, itertools.repeat(None)), strict=False
     ):
-        tensors = [*lazies_in(given)]
-        parts = (
-            result
-            if isinstance(result, (list, tuple))
-            else [result] * (len(tensors) if result is None else 1)
-        )
-        wanted = [*map(_describe, tensors)]
+        wanted = [*map(describe, _items(given))]
+        parts = [None] * len(wanted) if result is None else _listed(result)
         got = [
-            want if part is None else _describe(part)
+            want if part is None else describe(part)
             for part, want in zip(parts, wanted, strict=False)
         ]
-        if tensors and (got != wanted or len(parts) != len(wanted)):
+        if wanted and (got != wanted or len(parts) != len(wanted)):
             raise GradientMismatch(
-                f'the gradient of op "{node.op}" gave {", ".join(map(_describe, parts))} for input '
+                f"{subject} gave {', '.join(map(describe, parts))} for input "
                 f'"{declared["name"]}", expected {", ".join(wanted)}'
             )
-        flat += parts[: len(tensors)]
+        flat += parts[: len(wanted)]
     return flat
 
 
 def _rule(node: Node, op: Op) -> dict[str, Any] | None:
-    schema, gradient = node.fields["schema"], op._connection.gradients.get(op.name)
-    if gradient is None and not schema.get("kernel"):
-        raise InvalidArgument(
-            f'op "{op.name}" has no gradient; give it one with graph.register_gradient'
-        )
+    schema = node.fields["schema"]
+    if op.name not in op._connection.gradients:
+        node.fields["gradient"] = schema.get("gradient", "")
+    gradient = gradient_of(op, schema)
     if gradient is None:
         return None
-    if isinstance(gradient, tuple):
-        gradient = bind(op._connection, *gradient)
     upstream = [
         Node("upstream", [Lazy(node, i)]).add_output(*kind) for i, kind in enumerate(node.types)
     ]
@@ -91,11 +124,11 @@ def _rule(node: Node, op: Op) -> dict[str, Any] | None:
         [upstream[i] for i in o] if isinstance(o, list) else None if o is None else upstream[o]
         for o in node.outputs
     ]
-    absent = [None] * (len(schema["inputs"]) - len(node.inputs))
-    attrs = {attr["name"]: attr["default"] for attr in schema["attrs"] if "default" in attr}
+    attrs = defaults_of(schema)
     node.fields["defaults"] = {k: v for k, v in attrs.items() if k not in node.fields["attrs"]}
-    returned = gradient(*node.inputs, *absent, *shaped, **attrs | node.fields["attrs"])
-    return {"for": Lazy(node, 0), "upstream": upstream, "gradients": _checked(node, returned)}
+    returned = call_gradient(gradient, schema, node.inputs, shaped, attrs | node.fields["attrs"])
+    gradients = checked(schema, node.inputs, returned, _describe)
+    return {"for": Lazy(node, 0), "upstream": upstream, "gradients": gradients}
 
 
 def _nodes_between(outputs: Sequence[Lazy], inputs: Sequence[Lazy]) -> list[Node]:

@@ -168,6 +168,8 @@ class GraphText:
         ]
         if node.fields.get("defaults"):
             fields["defaults"] = self._written(node.fields["defaults"])
+        if "gradient" in node.fields:
+            fields["gradient"] = node.fields["gradient"]
         if choices.formats:
             fields["formats"] = dict(pair.split("=") for pair in choices.formats.split(","))
         return fields

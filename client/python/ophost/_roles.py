@@ -41,7 +41,7 @@ def roles_of(schema: dict[str, Any]) -> Roles:
 
     return Roles(
         lists=bits("inputs", lambda tensor: tensor.get("list")),
-        strings=bits("inputs", lambda tensor: "bytes" in _dtypes(schema, tensor)),
+        strings=bits("inputs", lambda tensor: "bytes" in dtypes_of(schema, tensor)),
         mutables=bits("inputs", lambda tensor: tensor.get("mutable")),
         list_outputs=bits("outputs", lambda tensor: tensor.get("list")),
         values=bits("inputs", lambda tensor: tensor.get("values")),
@@ -50,7 +50,7 @@ def roles_of(schema: dict[str, Any]) -> Roles:
     )
 
 
-def _dtypes(schema: dict[str, Any], tensor: dict[str, Any]) -> list[str]:
+def dtypes_of(schema: dict[str, Any], tensor: dict[str, Any]) -> list[str]:
     word = tensor["type"].partition("[")[0].strip()
     cells = (row.get(tensor["name"]) for row in schema.get("signatures", ()))
     return [*schema["types"].get(word, [word]), *(cell.split()[0] for cell in cells if cell)]

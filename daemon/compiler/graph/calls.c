@@ -92,6 +92,14 @@ static void check_defaults(struct oph_reader *reader, const struct oph_call_site
     }
 }
 
+/* Likewise, the graph has made its rule from the gradient that the manifest named then. */
+static void check_gradient(struct oph_reader *reader, const struct oph_call_site *site)
+{
+    json_t *counted_on = json_object_get(reader->node, "gradient");
+    if (counted_on && !oph_streq(json_string_value(counted_on), site->use->schema->gradient ?: ""))
+        oph_graph_fail(reader->graph, "the op's \"gradient\" is no longer the graph's");
+}
+
 /* Each gives a tensor's name, a list of them, or null. `out_names` has them in a row. */
 static void read_items(struct oph_reader *reader, struct oph_call_site *site, json_t **out_names)
 {
@@ -166,6 +174,7 @@ static const char *call_key(json_t *node, const struct oph_call_site *site)
     json_t *facts = oph_graph_keep(json_copy(node)), *slots = json_array();
     json_object_del(facts, "outputs");
     json_object_del(facts, "defaults");
+    json_object_del(facts, "gradient");
     for (size_t i = 0; i < site->n_items; i++)
         json_array_append_new(slots, json_integer((json_int_t)site->slots[i]));
     json_object_set_new(facts, "inputs", slots);
@@ -189,7 +198,7 @@ static struct oph_node *mark_of(struct oph_graph *graph, const struct oph_call_s
 void oph_read_call(struct oph_reader *reader)
 {
     struct oph_graph *graph = reader->graph;
-    oph_read_keys(reader, reader->node, "call inputs outputs attrs defaults types formats");
+    oph_read_keys(reader, reader->node, "call inputs outputs attrs defaults gradient types formats");
     if (++reader->n_calls > OPH_MAX_GRAPH_CALLS)
         oph_graph_fail(graph, "a graph has at most %d calls", OPH_MAX_GRAPH_CALLS);
     struct oph_call_site *site = oph_pool_alloc(sizeof *site);
@@ -197,6 +206,7 @@ void oph_read_call(struct oph_reader *reader)
     json_t *names[OPH_MAX_CALL_TENSORS] = {0};
     read_attrs(reader, site);
     check_defaults(reader, site);
+    check_gradient(reader, site);
     read_items(reader, site, names);
     struct oph_node **known =
         oph_node_find(graph, call_key(reader->node, site), site->items, site->n_inputs);
