@@ -7,6 +7,7 @@
 
 #define ROUNDS 41
 #define BATCHES 200
+#define PIPELINE_DEPTH 32
 #define SMALL_FLOATS 16
 #define LARGE_FLOATS (64 << 20)
 
@@ -49,6 +50,41 @@ static void call_with_new_shape(void *state)
                      (oph_tensor *[]){&views[2]}, 1, NULL, &err));
 }
 
+/* Each step takes the oldest answer and submits in its place. */
+struct pipeline {
+    struct host *host;
+    size_t next;
+    oph_call *calls[PIPELINE_DEPTH];
+};
+
+static void step_pipeline(void *state)
+{
+    struct pipeline *pipeline = state;
+    oph_tensor **tensors = pipeline->host->tensors;
+    oph_call **call = &pipeline->calls[pipeline->next++ % PIPELINE_DEPTH];
+    oph_error err;
+    if (*call)
+        MUST(oph_wait(*call, NULL, &err));
+    MUST(oph_submit(pipeline->host->op, (const oph_tensor *[]){tensors[0], tensors[1]}, 2,
+                    &tensors[2], 1, NULL, call, &err));
+}
+
+static void time_pipeline(struct host *host)
+{
+    static struct samples times, ratios;
+    struct pipeline pipeline = {.host = host};
+    for (size_t round = 0; round < ROUNDS; round++) {
+        double ns = median_step_ns((struct subject){step_pipeline, &pipeline}, BATCHES);
+        samples_add(&times, ns);
+        samples_add(&ratios, time_bare_call() / ns);
+    }
+    oph_error err;
+    for (size_t i = 0; i < PIPELINE_DEPTH; i++)
+        MUST(oph_wait(pipeline.calls[i], NULL, &err));
+    report_figure("submitted, with 32 in flight", samples_median(&times), "ns");
+    report_target("  their rate over a bare ffi_call's", samples_median(&ratios), "x", ">=", 0.5);
+}
+
 static void count_overheads(struct host *host)
 {
     const int n_calls = 1000000;
@@ -76,8 +112,8 @@ void bench_back_to_back(void)
         const char *name;
         struct subject subject;
         double target;
-    } cases[] = {{"64 B each", small.subject, 1.5},
-                 {"256 MiB each", large.subject, 1.5},
+    } cases[] = {{"64 B each", small.subject, 1.2},
+                 {"256 MiB each", large.subject, 1.2},
                  {"a new shape on every call", {call_with_new_shape, &large}, 3}};
     static struct samples spins, bare, times[OPH_COUNT(cases)], ratios[OPH_COUNT(cases)];
     for (size_t round = 0; round < ROUNDS; round++) {
@@ -99,6 +135,7 @@ void bench_back_to_back(void)
         report_target("  over the sum of those two", samples_median(&ratios[i]), "x",
                       "<=", cases[i].target);
     }
+    time_pipeline(&small);
     count_overheads(&small);
     host_close(&small);
     host_close(&large);

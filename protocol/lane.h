@@ -130,6 +130,8 @@ struct oph_lane_memory {
     _Atomic uint32_t superseded;
     /* By the worker as it dies, if this lane's call is the cause. */
     _Atomic uint32_t culprit;
+    /* By the client, on its clock: until then the worker spins where it would sleep. */
+    _Atomic uint64_t awake_until_ns;
 
     /* By the worker. The client reads it only to withdraw a call, and after the worker's death. */
     OPH_OWN_LINES _Atomic uint32_t started;

@@ -50,10 +50,13 @@ class Contender:
             self._batch = max(3, int(BATCH_S / self._time(10, warm_up=10)))
         return self._time(self._batch, warm_up=1 + self._batch // 4)
 
+    def once(self):
+        return self._timer.timeit(1)
+
     def after_rest(self):
         self._prepare(1)
         time.sleep(REST_S)
-        return self._timer.timeit(1)
+        return self.once()
 
 
 def _wait_for_quiet():

@@ -1,7 +1,9 @@
 """An add of 16 floats that returns a new array, by every route; and the cost of the import."""
 
+import math
 import subprocess
 import sys
+import time
 
 import numpy as np
 import torch
@@ -9,7 +11,7 @@ import torch
 import in_process
 import ophost
 import servers
-from measure import Contender, print_target, print_times, ratio, sample
+from measure import REST_S, Contender, print_target, print_times, ratio, sample
 
 MANIFEST = """
 library: libadd.so
@@ -28,6 +30,8 @@ OURS, OURS_TORCH = "ophost", "ophost, torch tensors"
 NUMPY, CTYPES = "numpy.add", "ctypes with ndpointer, in process"
 CUSTOM_OP = "torch.library.custom_op, in process"
 GRPC, FLOOR = "gRPC on a Unix socket", "spin floor"
+HINTED, SPINNING = "ophost, with wake() and its own cost", "ophost, with wake(inf)"
+WORK_S = 0.0003
 
 
 def printed_number(*command):
@@ -39,8 +43,8 @@ def back_to_back(settings, contenders):
     measures[FLOOR] = lambda: printed_number(settings.spin_floor) * 1e-9
     t = sample(measures, settings.rounds)
     print_times("Add of 16 floats, back to back", t)
-    allowed = t[FLOOR] + 2 * t[NUMPY]
-    print_target("ophost / (spin floor + 2 numpy.add)", ratio(t[OURS], allowed), "x", at_most=1)
+    allowed = t[FLOOR] + 1.2 * t[NUMPY]
+    print_target("ophost / (spin floor + 1.2 numpy.add)", ratio(t[OURS], allowed), "x", at_most=1)
     print_target("ctypes / ophost", ratio(t[CTYPES], t[OURS]), "x", at_least=5)
     for ours in (OURS, OURS_TORCH):
         print_target(f"custom_op / {ours}", ratio(t[CUSTOM_OP], t[ours]), "x", at_least=5)
@@ -52,6 +56,38 @@ def after_rest(settings, contenders):
     t = sample(measures, settings.rounds * 5, quiet=False)
     print_times("The same, after 10 ms of rest", t)
     print_target("ophost / ctypes", ratio(t[OURS], t[CTYPES]), "x", at_most=1.5)
+
+
+def after_some_work(contender, hint=None):
+    """Seconds for the hint and the call together, with a request's parsing between the two."""
+    time.sleep(REST_S)
+    start = time.perf_counter()
+    if hint:
+        hint()
+    hinted = time.perf_counter()
+    while time.perf_counter() < hinted + WORK_S:
+        pass
+    return hinted - start + contender.once()
+
+
+def with_a_spare_core(op, contender):
+    op.wake(math.inf)
+    seconds = after_some_work(contender)
+    op.wake(0)
+    return seconds
+
+
+def kept_awake(settings, op, ours, ctypes):
+    measures = {
+        OURS: lambda: after_some_work(ours),
+        HINTED: lambda: after_some_work(ours, op.wake),
+        SPINNING: lambda: with_a_spare_core(op, ours),
+        CTYPES: lambda: after_some_work(ctypes),
+    }
+    t = sample(measures, settings.rounds * 5, quiet=False)
+    print_times(f"The same, after 10 ms of rest and {WORK_S * 1e3:g} ms of other work", t)
+    for name in (HINTED, SPINNING):
+        print_target(f"{name} / ctypes", ratio(t[name], t[CTYPES]), "x", at_most=1)
 
 
 def import_time(settings):
@@ -90,4 +126,5 @@ def run(settings):
         # Its server would spin all through a rest, so it has no figure there.
         back_to_back(settings, {**contenders, "iceoryx2, a bare echo in Python": iceoryx2})
         after_rest(settings, contenders)
+        kept_awake(settings, host.ops.add, contenders[OURS], contenders[CTYPES])
     import_time(settings)

@@ -2,6 +2,7 @@
 #include "death.h"
 #include "plan.h"
 #include "residence.h"
+#include "wake.h"
 
 #include <poll.h>
 #include <sys/socket.h>
@@ -120,6 +121,8 @@ static oph_status take_lane(struct execution *call, oph_error *err)
     if (OPH_UNLIKELY(oph_lane_is_superseded(trip->lane))) {
         oph_session_retire(session);
         oph_session_close_lane(oph_steal(&trip->lane));
+    } else if (OPH_UNLIKELY(call->op->awake_for)) {
+        oph_wake_renew(call->op, trip->lane);
     }
     return OPH_OK;
 }

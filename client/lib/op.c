@@ -3,6 +3,7 @@
 
 #include "graph.h"
 #include "protocol/scanner.h"
+#include "wake.h"
 
 /* How long a call that is about to be refused may spend looking for a newer schema. */
 #define SECOND_LOOK_NS (250 * OPH_MS)
@@ -168,6 +169,8 @@ void oph_op_free(oph_op *op)
         pthread_mutex_unlock(&connection->lock);
         return;
     }
+    if (op->awake_for)
+        oph_wake_end(op);
     if (op->binding)
         oph_binding_unref(op->binding);
     oph_op_forget_state(op);

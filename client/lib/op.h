@@ -44,6 +44,7 @@ struct oph_op {
     oph_attr *attrs;
     size_t n_attrs;
     bool precise, deterministic, is_graph;
+    pid_t awake_for;         /* the process whose worker never sleeps, or 0; under the lock */
     uint64_t mutable_inputs; /* a bit for each, when it was bound */
     char *formats;           /* or NULL */
     char *text;

@@ -23,6 +23,8 @@
 #define STACK_BYTES (8 * OPH_MIB)
 /* Below this, reading the clock twice more would be a good part of the call. */
 #define BRIEF_CALL_NS (5 * OPH_US)
+#define SPINS_TO_CLOCK 256
+#define SPINS_TO_SOCKET 65536
 
 struct oph_tally *oph_tallies;
 
@@ -57,6 +59,31 @@ static bool is_superseded(void)
     return atomic_load_explicit(&lanes.superseded, memory_order_acquire);
 }
 
+/* The load pairs with the store in the client's keep_awake. */
+static bool is_kept_awake(const struct lane *lane)
+{
+    uint64_t until_ns = atomic_load_explicit(&lane->memory->awake_until_ns, memory_order_seq_cst);
+    return until_ns && oph_now_ns() - lane->clock_offset_ns < until_ns;
+}
+
+/* In place of a sleep on the socket, and as that, false when it has closed. */
+static bool stay_awake(struct lane *lane, const struct oph_spin_goal *goal)
+{
+    atomic_store_explicit(&goal->self->asleep, 0, memory_order_relaxed);
+    for (unsigned n_spins = 1; !oph_spin_arrived(goal); n_spins++) {
+        if (n_spins % SPINS_TO_CLOCK == 0 && (is_superseded() || !is_kept_awake(lane)))
+            return true;
+        if (n_spins % SPINS_TO_SOCKET == 0 && !oph_lane_drain(lane->socket, MSG_DONTWAIT))
+            return false;
+        if (oph_spin_shares_cpu(goal)) {
+            sched_yield();
+            n_spins |= SPINS_TO_CLOCK - 1; /* a yield may take a whole time slice */
+        }
+        oph_cpu_relax();
+    }
+    return true;
+}
+
 /* False when the lane is to end. */
 static bool await_request(struct lane *lane, struct oph_slot *slot, uint32_t number)
 {
@@ -71,7 +98,8 @@ static bool await_request(struct lane *lane, struct oph_slot *slot, uint32_t num
     if (OPH_LIKELY(oph_spin(&lane->spinner, &goal)))
         return true;
     while (oph_lane_doze(&memory->worker, &slot->posted, number)) {
-        if (is_superseded() || !oph_lane_drain(lane->socket, 0))
+        if (is_superseded() ||
+            !(is_kept_awake(lane) ? stay_awake(lane, &goal) : oph_lane_drain(lane->socket, 0)))
             return false;
         if (oph_spin_arrived(&goal))
             break;

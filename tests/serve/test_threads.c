@@ -1,8 +1,10 @@
 /* Many threads and many clients, the worker's pool, and rest. */
 #include "support/daemon.h"
 
+#include <math.h>
 #include <pthread.h>
 #include <sched.h>
+#include <signal.h>
 #include <time.h>
 
 static _Thread_local oph_error err;
@@ -128,5 +130,32 @@ TEST(nothing_spins_at_rest)
     json_int_t daemon = json_integer_value(json_object_get(test_status(connection), "pid"));
     WAIT_UNTIL(rests(worker));
     WAIT_UNTIL(rests(daemon));
+}
+
+TEST(a_hint_wakes_the_worker_for_its_time_only)
+{
+    oph_op *pid = test_bind(test_connect_private(TEST_OPS), "pid");
+    json_int_t worker = test_result(pid, 0);
+    WAIT_UNTIL(rests(worker));
+    REQUIRE_OK(oph_op_wake(pid, 60, &err));
+    ck_assert(!rests(worker) && test_result(pid, 0) == worker && !rests(worker) && !rests(worker));
+    REQUIRE_OK(oph_op_wake(pid, 0.01, &err));
+    WAIT_UNTIL(rests(worker));
+    REQUIRE_ERROR(oph_op_wake(pid, NAN, &err), OPH_INVALID_ARGUMENT, "0 or more seconds");
+}
+
+TEST(a_worker_on_a_spare_core_spins_after_a_crash_and_until_its_op_is_freed)
+{
+    oph_op *pid;
+    oph_connection *connection = test_connect_private(TEST_OPS);
+    REQUIRE_OK(oph_bind(connection, "pid", NULL, 0, &pid, &err));
+    REQUIRE_OK(oph_op_wake(pid, INFINITY, &err));
+    json_int_t first = test_result(pid, 0);
+    kill((pid_t)first, SIGKILL);
+    WAIT_UNTIL(kill((pid_t)first, 0) != 0);
+    json_int_t second = test_result(pid, 0);
+    ck_assert(second != first && !rests(second) && !rests(second));
+    oph_op_free(pid);
+    WAIT_UNTIL(rests(second));
 }
 #endif

@@ -3,6 +3,8 @@
 
 #include "values.h"
 
+#define USUAL_WAKE_S 0.002
+
 bool oph_py_op_store_version(struct oph_py_op *self, const char *version, uint64_t thread)
 {
     OPH_PY_OWNED PyObject *text = oph_py_text(version);
@@ -50,6 +52,17 @@ static PyObject *op_warm(struct oph_py_op *self, PyObject *Py_UNUSED(args))
 {
     oph_error err;
     if (!OPH_PY_TRY(self->connection, &err, oph_op_warm(self->op, &err)))
+        return NULL;
+    Py_RETURN_NONE;
+}
+
+static PyObject *op_wake(struct oph_py_op *self, PyObject *args, PyObject *keywords)
+{
+    double seconds = USUAL_WAKE_S;
+    oph_error err;
+    if (!PyArg_ParseTupleAndKeywords(args, keywords, "|d:wake", (char *[]){"seconds", NULL},
+                                     &seconds) ||
+        !OPH_PY_TRY(self->connection, &err, oph_op_wake(self->op, seconds, &err)))
         return NULL;
     Py_RETURN_NONE;
 }
@@ -156,6 +169,9 @@ static PyMethodDef methods[] = {
     {"_source", OPH_PY_METHOD(oph_py_invoke_source), METH_FASTCALL | METH_KEYWORDS, NULL},
     {"_submit", OPH_PY_METHOD(oph_py_invoke_submit), METH_FASTCALL | METH_KEYWORDS, NULL},
     {"_supports", OPH_PY_METHOD(oph_py_invoke_supports), METH_FASTCALL | METH_KEYWORDS, NULL},
+    {"wake", OPH_PY_METHOD(op_wake), METH_VARARGS | METH_KEYWORDS,
+     "wake($self, /, seconds=0.002)\n--\n\nKeeps the op's worker spinning for that long, ahead of "
+     "a call. math.inf is for a spare core."},
     {"warm", OPH_PY_METHOD(op_warm), METH_NOARGS,
      "warm($self, /)\n--\n\nBuilds and loads the op in every variant now, not at first use."},
     {0},

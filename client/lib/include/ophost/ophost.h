@@ -162,6 +162,11 @@ OPH_API OPH_MUST_CHECK oph_status oph_op_warm(oph_op *op, oph_error *err);
 /* The same on a device, such as "cuda:1". NULL means where the op runs on host tensors. */
 OPH_API OPH_MUST_CHECK oph_status oph_op_warm_on(oph_op *op, const char *device, oph_error *err);
 
+/* Has the op's worker spin for that many seconds, so that no oph_execute in them pays for waking
+ * it. This does not wait. INFINITY gives the worker a core of its own, also after a reload or a
+ * crash, until the op is freed or this is called again. 0 lets it sleep. */
+OPH_API OPH_MUST_CHECK oph_status oph_op_wake(oph_op *op, double seconds, oph_error *err);
+
 /* These two follow reloads: they answer for the version that the op last met. */
 OPH_API size_t oph_op_input_count(oph_op *op);
 OPH_API size_t oph_op_output_count(oph_op *op);
