@@ -48,6 +48,9 @@ OPH_MUST_CHECK oph_status oph_ort_operator_check(const struct oph_ort_operator *
 /* Refuses a schema that ONNX Runtime cannot express. With none, makes one that takes any node. */
 OPH_MUST_CHECK oph_status oph_ort_overloads_make(struct oph_ort_operator *self, oph_error *err);
 
+/* Whether ONNX Runtime refuses a node that lacks the output schema->tensors[index]. */
+bool oph_ort_requires_output(const struct oph_ort_operator *self, size_t index);
+
 static inline const struct oph_ort_operator *oph_ort_operator_of(const OrtCustomOp *table)
 {
     return ((const struct oph_ort_overload *)table)->owner;

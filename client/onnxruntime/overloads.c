@@ -58,13 +58,21 @@ static OrtCustomOpInputOutputCharacteristic get_input_role(const OrtCustomOp *ta
                               : INPUT_OUTPUT_REQUIRED;
 }
 
-/* A node may leave out any result that it has no use for. ONNX Runtime would also refuse the whole
- * domain for a required output without a type. */
-static OrtCustomOpInputOutputCharacteristic get_output_role(const OrtCustomOp *table, size_t index)
+/* ONNX Runtime would refuse the whole domain for a required output without a type. */
+bool oph_ort_requires_output(const struct oph_ort_operator *self, size_t index)
 {
-    return get_input_role(table, count_inputs(table) + index) == INPUT_OUTPUT_VARIADIC
-               ? INPUT_OUTPUT_VARIADIC
-               : INPUT_OUTPUT_OPTIONAL;
+    const struct oph_schema_tensor *tensors = self->schema->tensors;
+    int source = oph_schema_inplace_input(self->schema, index);
+    return !self->has_open_dtype && !tensors[index].list && !tensors[index].optional &&
+           (source < 0 || !tensors[source].optional);
+}
+
+static OrtCustomOpInputOutputCharacteristic get_output_role(const OrtCustomOp *table, size_t output)
+{
+    size_t index = count_inputs(table) + output;
+    return get_input_role(table, index) == INPUT_OUTPUT_VARIADIC        ? INPUT_OUTPUT_VARIADIC
+           : oph_ort_requires_output(oph_ort_operator_of(table), index) ? INPUT_OUTPUT_REQUIRED
+                                                                        : INPUT_OUTPUT_OPTIONAL;
 }
 
 static int get_least_items(const OrtCustomOp *table)

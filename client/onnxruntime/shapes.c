@@ -11,16 +11,16 @@
 
 struct named_spec {
     oph_spec spec; /* without a dtype when the tensor is absent */
-    size_t index;  /* of an output, in the schema */
     const char *names[OPH_MAX_RANK];
 };
 
 struct inference {
+    const struct oph_ort_operator *owner;
     const struct oph_schema *schema;
     struct oph_ort_attrs attrs;
-    size_t n_inputs, n_outputs;
+    size_t n_inputs;
     struct named_spec inputs[OPH_MAX_CALL_TENSORS];
-    struct named_spec outputs[OPH_MAX_CALL_TENSORS], trial[OPH_MAX_CALL_TENSORS];
+    struct named_spec outputs[OPH_MAX_TENSORS], trial[OPH_MAX_TENSORS];
 };
 
 static oph_status read_inputs(struct inference *self, const OrtShapeInferContext *context)
@@ -41,26 +41,20 @@ static oph_status read_inputs(struct inference *self, const OrtShapeInferContext
     return OPH_OK;
 }
 
-static oph_status match_outputs(struct inference *self, struct oph_match *match,
-                                struct named_spec *outputs, size_t *out_count)
+/* A list comes last, and is never reported. */
+static oph_status match_outputs(const struct oph_schema *schema, struct oph_match *match,
+                                struct named_spec *outputs)
 {
-    *out_count = 0;
-    for (size_t i = 0; i < self->schema->n_outputs; i++) {
-        size_t index = self->schema->n_inputs + i;
+    for (size_t i = 0; i < schema->n_outputs && !schema->tensors[schema->n_inputs + i].list; i++) {
         int64_t count;
         OPH_TRY(oph_match_output_count(match, i, &count, NULL));
-        if (count <= 0 || *out_count + (size_t)count > OPH_MAX_CALL_TENSORS)
-            break;
-        for (int64_t item = 0; item < count; item++) {
-            struct named_spec *output = &outputs[(*out_count)++];
-            output->index = index;
-            OPH_TRY(oph_match_output_item(match, i, item, NULL, &output->spec, NULL));
-        }
+        OPH_TRY(count ? oph_match_output_item(match, i, 0, NULL, &outputs[i].spec, NULL)
+                      : oph_match_skip_output(match, i, NULL));
     }
     return OPH_OK;
 }
 
-static oph_status match_node(struct inference *self, struct named_spec *outputs, size_t *out_count)
+static oph_status match_node(struct inference *self, struct named_spec *outputs)
 {
     const struct oph_schema *schema = self->schema;
     oph_tensor views[OPH_MAX_CALL_TENSORS], list;
@@ -76,7 +70,7 @@ static oph_status match_node(struct inference *self, struct named_spec *outputs,
     }
     struct oph_match match;
     OPH_TRY(oph_match_inputs(&match, schema, inputs, count, self->attrs.values.values, true, NULL));
-    return match_outputs(self, &match, outputs, out_count);
+    return match_outputs(schema, &match, outputs);
 }
 
 static void set_extents(struct inference *self, const char *name, int64_t extent)
@@ -90,14 +84,13 @@ static void set_extents(struct inference *self, const char *name, int64_t extent
 /* An unknown extent that only repeats another, and becomes known along with this name, is it. */
 static void trace_name(struct inference *self, const char *name)
 {
-    size_t count;
     set_extents(self, name, STAND_IN);
-    oph_status status = match_node(self, self->trial, &count);
+    oph_status status = match_node(self, self->trial);
     set_extents(self, name, OPH_UNKNOWN);
-    for (size_t i = 0; status == OPH_OK && i < OPH_MIN(count, self->n_outputs); i++) {
+    for (size_t i = 0; status == OPH_OK && i < self->schema->n_outputs; i++) {
         struct named_spec *output = &self->outputs[i];
         const oph_spec *found = &self->trial[i].spec;
-        if (oph_output_shape_is_computed(self->schema, output->index))
+        if (oph_output_shape_is_computed(self->schema, self->schema->n_inputs + i))
             continue;
         for (int32_t k = 0; found->ndim == output->spec.ndim && k < found->ndim; k++)
             if (output->spec.shape[k] == OPH_UNKNOWN && found->shape[k] == STAND_IN)
@@ -138,14 +131,17 @@ static oph_status infer(struct inference *self, const OrtShapeInferContext *cont
     OPH_TRY(read_inputs(self, context));
     OPH_TRY(oph_ort_attrs_read(&self->attrs, self->schema,
                                (struct oph_ort_source){.context = context}, NULL));
-    OPH_TRY(match_node(self, self->outputs, &self->n_outputs));
+    OPH_TRY(match_node(self, self->outputs));
     for (struct named_spec *input = self->inputs; input < self->inputs + self->n_inputs; input++)
         for (int32_t i = 0; i < input->spec.ndim; i++)
             if (input->spec.shape[i] == OPH_UNKNOWN && input->names[i] && *input->names[i])
                 trace_name(self, input->names[i]);
-    for (size_t i = 0; i < self->n_outputs; i++)
-        if (self->outputs[i].spec.ndim != OPH_UNKNOWN &&
-            !oph_ort_model_gives_shape(self->schema, self->outputs[i].index))
+    /* ONNX Runtime does not say how many outputs the node has, and some releases would write past
+     * the last. */
+    for (size_t i = 0, index = self->schema->n_inputs; i < self->schema->n_outputs; i++, index++)
+        if (oph_ort_requires_output(self->owner, index) &&
+            self->outputs[i].spec.ndim != OPH_UNKNOWN &&
+            !oph_ort_model_gives_shape(self->schema, index))
             OPH_TRY(report(context, i, &self->outputs[i]));
     return OPH_OK;
 }
@@ -153,9 +149,9 @@ static oph_status infer(struct inference *self, const OrtShapeInferContext *cont
 OrtStatus *oph_ort_infer_shapes(const OrtCustomOp *table, OrtShapeInferContext *context)
 {
     const struct oph_ort_operator *owner = oph_ort_operator_of(table);
-    /* A shape cannot be given without a dtype, which would overrule the model's. */
-    OPH_AUTO_FREE struct inference *self = owner->has_open_dtype ? NULL : calloc(1, sizeof *self);
+    OPH_AUTO_FREE struct inference *self = calloc(1, sizeof *self);
     if (self) {
+        self->owner = owner;
         self->schema = owner->schema;
         infer(self, context);
         oph_ort_attrs_fini(&self->attrs);

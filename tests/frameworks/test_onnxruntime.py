@@ -120,11 +120,11 @@ def test_strings(host):
     assert run(host, node("total_length", "a,b"), a=words, b=words[0])[0] == 1009
 
 
-def test_a_node_may_leave_out_any_output(host):
+def test_a_node_may_leave_out_an_optional_output(host):
     x = np.float32([3, 1, 2])
     assert run(host, node("extremes", "x", "least,most"), x=x) == [1, 3]
     assert run(host, node("extremes", "x", "least"), x=x) == [1]
-    assert run(host, node("extremes", "x", ",most"), x=x) == [3]
+    assert run(host, node("extremes", "x", "least,"), x=x) == [1]
 
 
 def test_an_op_that_writes_to_its_input_gets_a_copy(host):
@@ -215,9 +215,23 @@ def test_shapes_are_inferred_with_the_names_of_their_dimensions(host):
     assert shapes(node("top_k", "x", "a,b", k=2, axis=1), x=["b", "n", 7]) == [["b", 2, 7]] * 2
     assert shapes(node("swap", "a,b", "c,d"), a=["p", "q"], b=[3]) == [[3], ["p", "q"]]
     assert shapes(node("layer_norm", "x,s,"), x=["b", "d"], s=[8]) == [["b", 8]]
-    assert shapes(node("split", "x", "a,b", sizes=[1, 4]), x=[5]) == [[1], [4]]
     for [[size]] in shapes(node("positives"), x=["n"]), shapes(node("concat", "x,x"), x=["n"]):
         assert isinstance(size, str) and size != "n"
+
+
+def test_an_absent_input_keeps_its_place(host):
+    code = """#include <ophost/op.h>
+        int absent(oph_context *c, const oph_tensor *a, const oph_tensor *b, const oph_tensor *x,
+                   oph_tensor *y)
+        { for (int i = 0; i < oph_size(y); i++) ((float *)y->data)[i] = !a + 2 * !b; return 0; }"""
+    absent = {"type": "float32[*]", "optional": True}
+    op = {"inputs": {"a": absent, "b": absent, "x": "float32[N]"}, "outputs": {"y": "float32[N]"}}
+    host.define({"code": code, "ops": {"absent": op}})
+    inputs = {"x": WEIGHT, "other": X}
+    for names, expected in (",other,x", 1), ("other,,x", 2), (",,x", 3):
+        session = load(host, node("absent", names), inputs)
+        assert session.get_outputs()[0].shape == [3]
+        assert session.run(None, inputs)[0].tolist() == [expected] * 3
 
 
 def test_a_node_in_a_branch(host):
@@ -239,11 +253,11 @@ EMPTY_GRAPH = model(helper.make_node("Constant", [], ["c"], value_int=1), {}).gr
     ("wrong", "words"),
     [
         (node("sofmax"), ["sofmax", "not a registered"]),
-        (node("top_k"), ["the_node", "top_k", '"k"']),
-        (node("top_k", k=1.5), ["the_node", "top_k", '"k" has type float, expected int']),
-        (node("top_k", k=[1]), ['"k" has type list[int], expected int']),
-        (node("top_k", k=4), ["the_node", "top_k", "k <= N"]),
-        (node("top_k", k=1, largest=2), ['"largest"', "0 and 1"]),
+        (node("top_k", "x", "a,b"), ["the_node", "top_k", '"k"']),
+        (node("top_k", "x", "a,b", k=1.5), ["the_node", "top_k", '"k" has type float, expected int']),
+        (node("top_k", "x", "a,b", k=[1]), ['"k" has type list[int], expected int']),
+        (node("top_k", "x", "a,b", k=4), ["the_node", "top_k", "k <= N"]),
+        (node("top_k", "x", "a,b", k=1, largest=2), ['"largest"', "0 and 1"]),
         (node("softmax", axis=2), ["softmax", "axis"]),
         (node("softmax", axis="last"), ['"axis" has type str, expected int']),
         (node("softmax", axis=from_array(np.int8(1))), ['"axis"', "int8"]),
@@ -261,6 +275,7 @@ EMPTY_GRAPH = model(helper.make_node("Constant", [], ["c"], value_int=1), {}).gr
         (node("softmax", "whole"), ["the_node", "softmax", "int32"]),
         (node("layer_norm", "x,wide"), ["layer_norm"]),
         (node("layer_norm", "x"), ["the_node", "layer_norm", "input size 1"]),
+        (node("top_k", k=1), ["the_node", "top_k", "output size 1"]),
         (node("softmax", "x,x"), ["the_node", "softmax", "input size 2"]),
         (node("mean_pool", "x,mask"), ["the_node", "mean_pool", '"hidden"', "rank 2"]),
         (node("split", "w", "a,b", sizes=[1, 1, 1]), ["split", "3 items", "has 2"]),

@@ -176,7 +176,8 @@ def test_a_reload_takes_effect_and_a_changed_schema_is_an_error_until_it_is_undo
                     session.run(None, {})
             with fails("has changed"):
                 load_with(options, model(node("answer", ""), {}))
-            assert load(host, node("answer", ""), {}).run(None, {}) == [change[0]]
+            anew = load(host, node("answer", "", ",".join("ab"[: len(change)])), {})
+            assert anew.run(None, {}) == list(change)
             reload(5)
             answers(5)
 
