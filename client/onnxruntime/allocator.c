@@ -1,13 +1,13 @@
 /* Serves ONNX Runtime from the connection's regions, whose blocks are reused as an arena's are. */
 #include "allocator.h"
 
+#include "protocol/lane.h"
+
 #include <search.h>
 
 #define ALIGNMENT ((size_t)64)
 /* ONNX Runtime's own allocator also leaves room, since some of its loops read past the end. */
 #define OVERRUN_BYTES ((size_t)64)
-/* So small a tensor rides in the lane at no cost. */
-#define MAX_PRIVATE_BYTES ((size_t)256)
 
 /* The live blocks, as a tree of tensors. A header before each would be within an op's reach. */
 static void *blocks;
@@ -50,10 +50,10 @@ static void *take_shared(struct oph_ort_client *client, size_t size_bytes)
     return NULL;
 }
 
-/* Past the daemon's quota, or with no node loaded, private memory does as well. */
+/* Private memory does for what rides in the lane, past the quota, and while no node is loaded. */
 static void *take(OrtAllocator *allocator, size_t size_bytes)
 {
-    void *data = size_bytes > MAX_PRIVATE_BYTES && size_bytes < PTRDIFF_MAX
+    void *data = size_bytes > OPH_INLINE_BYTES && size_bytes < PTRDIFF_MAX
                      ? take_shared((struct oph_ort_client *)allocator, size_bytes)
                      : NULL;
     return data ?: take_private(allocator, size_bytes);

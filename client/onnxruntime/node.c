@@ -2,10 +2,8 @@
 #include "node.h"
 
 #include "allocator.h"
+#include "protocol/lane.h"
 #include "shapes.h"
-
-/* A smaller constant costs little to copy in each call, and then stays out of every op's reach. */
-#define MIN_SHARED_CONSTANT_BYTES (64 * OPH_KIB)
 
 void oph_ort_node_free(void *pointer)
 {
@@ -193,7 +191,7 @@ static oph_status share_constants(struct oph_ort_node *node, const OrtKernelInfo
         if (!is_constant)
             continue;
         OPH_TRY(oph_ort_view(value, &view, err));
-        if (view.data && oph_tensor_size_bytes(&view) >= MIN_SHARED_CONSTANT_BYTES &&
+        if (view.data && oph_tensor_size_bytes(&view) > OPH_INLINE_BYTES &&
             oph_tensor_new(node->connection, view.dtype, view.ndim, view.shape, &node->constants[i],
                            NULL) != OPH_OK)
             node->constants[i] = NULL;

@@ -18,7 +18,7 @@ struct oph_ort_node {
     oph_spec *wishes; /* for each of the schema's outputs, what the model says of it */
     void *device;     /* what options.device points into */
 
-    /* By input: a copy in shared memory of a large constant, or NULL. */
+    /* By input: a copy in shared memory of a constant, or NULL. */
     oph_tensor *constants[OPH_MAX_CALL_TENSORS];
     _Atomic uint64_t constants_age; /* the client's n_upsets when they were copied */
     _Atomic uint64_t good_version;  /* the hash of the last one whose schema was checked */
