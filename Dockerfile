@@ -2,8 +2,8 @@
 FROM debian:12-slim AS build
 RUN apt-get update && apt-get install --yes --no-install-recommends \
     gcc libc6-dev cmake ninja-build pkgconf \
-    libffi-dev libinih-dev libjansson-dev libmsgpack-dev libnanomsg-dev libseccomp-dev \
-    libsodium-dev libsystemd-dev libuv1-dev libyaml-dev opencl-c-headers
+    libdw-dev libffi-dev libinih-dev libjansson-dev libmsgpack-dev libnanomsg-dev \
+    libseccomp-dev libsodium-dev libsystemd-dev libuv1-dev libyaml-dev opencl-c-headers
 COPY . /source
 RUN cmake -S /source -B /build -G Ninja && cmake --build /build && \
     DESTDIR=/stage cmake --install /build --prefix /usr/local --strip
@@ -12,8 +12,8 @@ FROM debian:12-slim
 # What the plugins need. Those that come as a built library need no compiler.
 ARG PLUGIN_PACKAGES="gcc libc6-dev"
 RUN apt-get update && apt-get install --yes --no-install-recommends \
-    libffi8 libinih1 libjansson4 libmsgpackc2 libnanomsg5 libsodium23 libuv1 libyaml-0-2 \
-    $PLUGIN_PACKAGES && rm -rf /var/lib/apt/lists/*
+    libdw1 libelf1 libffi8 libinih1 libjansson4 libmsgpackc2 libnanomsg5 libsodium23 \
+    libuv1 libyaml-0-2 $PLUGIN_PACKAGES && rm -rf /var/lib/apt/lists/*
 COPY --from=build /stage/usr/local /usr/local
 RUN ldconfig && groupadd --gid 10001 ophost && \
     useradd --uid 10001 --gid ophost --home-dir /nonexistent --shell /usr/sbin/nologin ophost && \

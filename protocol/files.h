@@ -15,6 +15,7 @@
 #define OPH_WORKER_PATH "libexec/ophost/ophost-worker"
 #define OPH_BUILDER_PATH "libexec/ophost/ophost-builder"
 #define OPH_DEVICE_PATH "libexec/ophost/ophost-device"
+#define OPH_TRACER_PATH "libexec/ophost/ophost-tracer"
 #define OPH_BUNDLED_PATH "libexec/ophost/bundled"
 #define OPH_INCLUDE_PATH "include"
 

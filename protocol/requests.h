@@ -12,7 +12,8 @@
  *     back to a bundled op.
  *  -> {plugin, version, bundled, schema, worker, device, entries: [{variant, entry}]}
  *     with the worker's door and pidfd as fds. `device` is where the op runs on host tensors.
- * {call: "stop", worker, reason}           -> {cause, stopped}, once that worker is dead
+ * {call: "stop", worker, reason}           -> {cause, stopped, traced}, once that worker is dead
+ * {call: "backtrace", worker}              -> {backtrace}, of one that is `traced`
  * {call: "status" | "list" | "stats" | "devices"} -> {json}
  * {call: "describe", op}                   -> {json}
  * {call: "source", op, variant}            -> {host, device}, the code of a kernel that is bound
@@ -35,5 +36,8 @@
 /* Of one connection, so that all of them fit in its first message. */
 #define OPH_MAX_DEFINITIONS 1024
 #define OPH_MAX_DEFINITION_BYTES (7 * OPH_MIB)
+
+/* With its NUL. */
+#define OPH_BACKTRACE_SIZE 4096
 
 #endif

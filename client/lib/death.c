@@ -10,6 +10,8 @@
 /* A process with much memory, or inside a driver, is slow to die. */
 #define DYING_NS (10 * OPH_SECOND)
 #define CAUSE_NS OPH_SECOND
+/* The tracer limits its own CPU time, so only a starved one takes this long. */
+#define BACKTRACE_NS (2 * OPH_SECOND)
 
 static struct oph_patience within(uint64_t ns)
 {
@@ -46,7 +48,8 @@ static bool is_culprit(const struct oph_lane *lane)
     return atomic_load_explicit(&lane->memory->culprit, memory_order_relaxed);
 }
 
-void oph_death_confirm(const struct oph_lane *lane, oph_status reason, struct oph_death *out_death)
+/* True when the daemon has a backtrace. */
+static bool find_cause(const struct oph_lane *lane, oph_status reason, struct oph_death *out_death)
 {
     struct oph_session *session = lane->session;
     oph_connection *connection = session->link->connection;
@@ -72,6 +75,28 @@ void oph_death_confirm(const struct oph_lane *lane, oph_status reason, struct op
     out_death->is_closed = connection->is_closed;
     snprintf(out_death->cause, sizeof out_death->cause, "%s",
              was_stopped ? "was stopped" : cause ?: "has ended");
+    return oph_get_bool(&reply.root, "traced");
+}
+
+static void ask_for_backtrace(const struct oph_session *session, struct oph_death *death)
+{
+    OPH_WRITER(request);
+    oph_put_str(&request, "call", "backtrace");
+    oph_put_int(&request, "worker", session->worker);
+    OPH_AUTO_CLOSE int socket = -1;
+    OPH_MESSAGE(reply);
+    struct oph_patience patience = within(BACKTRACE_NS);
+    if (oph_link_send(session->link, &request, -1, &patience, &socket, NULL) == OPH_OK &&
+        oph_message_receive(socket, session->link->socket, &reply, &patience, NULL) == OPH_OK)
+        snprintf(death->backtrace, sizeof death->backtrace, "%s",
+                 oph_get_str(&reply.root, "backtrace") ?: "");
+}
+
+void oph_death_confirm(const struct oph_lane *lane, oph_status reason, struct oph_death *out_death)
+{
+    out_death->backtrace[0] = '\0';
+    if (find_cause(lane, reason, out_death) && reason == OPH_OK && !out_death->is_bystander)
+        ask_for_backtrace(lane->session, out_death);
 }
 
 oph_status oph_death_blame(const struct oph_death *death, oph_error *err)
@@ -82,5 +107,5 @@ oph_status oph_death_blame(const struct oph_death *death, oph_error *err)
         return oph_error_set(err, OPH_OP_CRASHED,
                              "this call was a bystander: because of another call, its worker %s",
                              death->cause);
-    return oph_error_set(err, OPH_OP_CRASHED, "its worker %s", death->cause);
+    return oph_error_set(err, OPH_OP_CRASHED, "its worker %s%s", death->cause, death->backtrace);
 }

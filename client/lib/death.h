@@ -2,6 +2,7 @@
 #ifndef OPH_DEATH_H
 #define OPH_DEATH_H
 
+#include "protocol/requests.h"
 #include "session.h"
 
 struct oph_death {
@@ -10,6 +11,7 @@ struct oph_death {
     bool is_bystander; /* the lane's call was not the cause */
     bool is_closed;    /* the connection */
     char cause[1200];
+    char backtrace[OPH_BACKTRACE_SIZE]; /* whole lines, each after a newline */
 };
 
 /* Kills the lane's worker if it still lives, and retires the session. Call it without the lock. The

@@ -327,11 +327,7 @@ oph_status oph_handle_bind(struct oph_request *request, oph_error *err)
 
 static struct oph_worker *worker_to_stop(const struct oph_request *request)
 {
-    int64_t id = oph_get_int(&request->message.root, "worker", 0);
-    OPH_EACH (worker, oph_workers)
-        if (worker->id == id && worker->owner == request->connection)
-            return worker;
-    return NULL;
+    return oph_worker_find(request->connection, oph_get_int(&request->message.root, "worker", 0));
 }
 
 static oph_status reason_of(const struct oph_request *request)
@@ -355,6 +351,7 @@ oph_status oph_handle_stop(struct oph_request *request, __attribute__((unused)) 
     OPH_WRITER(reply);
     oph_put_str(&reply, "cause", worker ? worker->cause : "has ended");
     oph_put_bool(&reply, "stopped", worker && worker->stopped);
+    oph_put_bool(&reply, "traced", worker && (worker->tracer || worker->backtrace));
     oph_request_reply(request, &reply, NULL, 0);
     return OPH_OK;
 }

@@ -1,6 +1,7 @@
 /* Greets connections, takes their requests, and dispatches those from one table. */
 #include "connection.h"
 
+#include "backtrace.h"
 #include "bind.h"
 #include "devices.h"
 #include "events.h"
@@ -35,14 +36,23 @@ static const struct {
     oph_handler handler;
     bool changes;
 } calls[] = {
-    {"bind", oph_handle_bind, false},         {"stop", oph_handle_stop, false},
-    {"status", oph_handle_status, false},     {"list", oph_handle_list, false},
-    {"describe", oph_handle_describe, false}, {"find", oph_handle_find, false},
-    {"schema", oph_handle_schema, false},     {"events", oph_handle_events, false},
-    {"load", oph_handle_load, true},          {"unload", oph_handle_unload, true},
-    {"define", oph_handle_define, true},      {"ping", handle_ping, false},
-    {"stats", oph_handle_stats, false},       {"devices", oph_handle_devices, false},
-    {"source", oph_handle_source, false},     {"forget", oph_handle_forget, false},
+    {"bind", oph_handle_bind, false},
+    {"stop", oph_handle_stop, false},
+    {"status", oph_handle_status, false},
+    {"list", oph_handle_list, false},
+    {"describe", oph_handle_describe, false},
+    {"find", oph_handle_find, false},
+    {"schema", oph_handle_schema, false},
+    {"events", oph_handle_events, false},
+    {"load", oph_handle_load, true},
+    {"unload", oph_handle_unload, true},
+    {"define", oph_handle_define, true},
+    {"ping", handle_ping, false},
+    {"stats", oph_handle_stats, false},
+    {"devices", oph_handle_devices, false},
+    {"source", oph_handle_source, false},
+    {"forget", oph_handle_forget, false},
+    {"backtrace", oph_handle_backtrace, false},
 };
 
 static oph_status dispatch(struct oph_request *request, oph_error *err)

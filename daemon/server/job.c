@@ -10,7 +10,7 @@
 struct oph_job {
     uv_timer_t timer;
     struct oph_job *next;
-    bool compiles;
+    bool compiles, traces;
     struct oph_writer request;
     int fd;
     bool has_fd;
@@ -86,8 +86,9 @@ static void on_timer(uv_timer_t *timer)
 static void run(struct oph_job *job)
 {
     oph_error err;
-    struct oph_child_options options = {OPH_BUILDER_PATH, "builder", on_reply, on_builder_exit,
-                                        job};
+    struct oph_child_options options = {job->traces ? OPH_TRACER_PATH : OPH_BUILDER_PATH,
+                                        job->traces ? "tracer" : "builder", on_reply,
+                                        on_builder_exit, job};
     uint64_t allowed_ms = 0;
     if (oph_child_start(&options, &job->child, &err) == OPH_OK) {
         oph_channel_send(job->child->channel, &job->request, &job->fd, job->has_fd);
@@ -120,6 +121,7 @@ struct oph_job *oph_job_start(const char *kind, struct oph_writer *request, int 
 
     struct oph_job *job = OPH_NEW(struct oph_job);
     *job = (struct oph_job){.compiles = oph_streq(kind, "build"),
+                            .traces = oph_streq(kind, OPH_JOB_TRACE),
                             .request = *request,
                             .fd = fd < 0 ? -1 : fcntl(fd, F_DUPFD_CLOEXEC, 0),
                             .has_fd = fd >= 0,

@@ -6,6 +6,9 @@
 
 struct oph_job;
 
+/* The one kind of job that a tracer does, and not a builder. */
+#define OPH_JOB_TRACE "trace"
+
 /* Called once, unless the job is cancelled, and never from inside oph_job_start. A builder that
  * died or could not start gives a reply with only an error. The job is gone afterwards. */
 typedef void (*oph_job_handler)(void *owner, struct oph_message *reply);

@@ -1,6 +1,7 @@
 /* Starts workers, has them load their entries one at a time, and works out why they died. */
 #include "worker.h"
 
+#include "backtrace.h"
 #include "daemon/worker/contract.h"
 #include "daemon/worker/tally.h"
 #include "events.h"
@@ -114,6 +115,12 @@ static void on_message(void *owner, struct oph_message *message)
     if (oph_get(&message->root, "private_bytes")) {
         oph_quota_note_memory(worker, (uint64_t)oph_get_int(&message->root, "private_bytes", 0) %
                                           OPH_MAX_REGION_BYTES);
+        return;
+    }
+    if (oph_get(&message->root, "frames")) {
+        OPH_WRITER(request);
+        put_readable(&request, worker->members.versions, worker->members.count);
+        oph_backtrace_begin(worker, &message->root, &request);
         return;
     }
     if (!worker->loading)
@@ -300,6 +307,14 @@ static bool can_take(const struct oph_worker *worker, const void *owner,
             (worker->loading && (worker->loading->version == version || version->uses.count)));
 }
 
+struct oph_worker *oph_worker_find(const void *owner, int64_t id)
+{
+    OPH_EACH (worker, oph_workers)
+        if (worker->id == id && worker->owner == owner)
+            return worker;
+    return NULL;
+}
+
 /* A group's older worker serves until it is retired, so that nobody moves who may not have to. */
 struct oph_worker *oph_worker_serving(const void *owner, const struct oph_version *version)
 {
@@ -437,6 +452,7 @@ void oph_workers_advance(void)
             kill_if_suspended(worker);
         } else if (!worker->owner || ++n_dead > MAX_REMEMBERED) {
             *link = worker->next;
+            oph_backtrace_fini(worker);
             free(worker->cause);
             free(worker->refused_hash);
             free(worker);

@@ -30,13 +30,15 @@ struct oph_worker {
     size_t n_entries;
     struct oph_build *loading;
     uint64_t used_ns, kill_at_ns;
-    uint64_t suspended_ns; /* since when, by SIGSTOP or its like; else 0 */
-    bool retired;          /* it is not handed out any more */
-    bool was_told;         /* to finish */
-    bool fenced;           /* it is dead, or has said that it starts no more calls */
-    bool stopped;          /* its client had it killed */
-    char *cause;           /* of its death */
-    char *refused_hash;    /* of the version that its owner had no memory to load */
+    uint64_t suspended_ns;  /* since when, by SIGSTOP or its like; else 0 */
+    bool retired;           /* it is not handed out any more */
+    bool was_told;          /* to finish */
+    bool fenced;            /* it is dead, or has said that it starts no more calls */
+    bool stopped;           /* its client had it killed */
+    char *cause;            /* of its death */
+    struct oph_job *tracer; /* until it has given the backtrace */
+    char *backtrace;
+    char *refused_hash; /* of the version that its owner had no memory to load */
     uint64_t refused_until_ns;
 };
 
@@ -53,6 +55,9 @@ static inline bool oph_worker_is_trial(const struct oph_worker *worker)
 {
     return worker->members.versions[0]->on_trial;
 }
+
+/* Living or dead, or NULL. */
+struct oph_worker *oph_worker_find(const void *owner, int64_t id);
 
 /* The one that a bind of the version would be given, or NULL. */
 struct oph_worker *oph_worker_serving(const void *owner, const struct oph_version *version);

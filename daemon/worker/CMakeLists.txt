@@ -11,5 +11,8 @@ endforeach()
 if(OPHOST_SANITIZE)
   # A sanitizer looks __cxa_throw up at the start, before a C++ plugin could bring it.
   target_link_libraries(ophost-worker PRIVATE -Wl,--no-as-needed stdc++)
+else()
+  # The unwinder must be there before a crash, and one more library would slow each start.
+  target_link_options(ophost-worker PRIVATE -static-libgcc)
 endif()
 ophost_helper_program(ophost-worker)

@@ -4,6 +4,7 @@
 #include "daemon/device/thread_pool.h"
 #include "general.h"
 #include "guard.h"
+#include "stack_walk.h"
 #include "staging.h"
 
 /* A large block is kept for the lane's next call, since its pages would each fault again. */
@@ -49,6 +50,8 @@ static void run_range(void *arg, int64_t begin, int64_t end)
 {
     const struct loop *loop = arg;
     struct oph_lane_memory *before = oph_guard_lane;
+    if (!before)
+        oph_stack_walk_need_signal_stack();
     oph_guard_lane = loop->lane;
     loop->body(loop->arg, begin, end);
     oph_guard_lane = before;

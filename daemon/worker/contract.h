@@ -11,12 +11,17 @@
  *
  * Unasked, it sends {private_bytes} whenever that has changed by a few MiB.
  *
+ * As it crashes, it sends {frames: [{library, address, count}], cut}, innermost first and without
+ * its own. An address is as in the library's file. `cut` says that the stack goes on.
+ *
  * End of input retires the worker. It shuts its own end down once no call can start any more,
  * and exits when the started ones are done. */
 #ifndef OPH_WORKER_CONTRACT_H
 #define OPH_WORKER_CONTRACT_H
 
 #include <signal.h>
+
+#define OPH_MAX_FRAMES 32
 
 /* What the builder adds to a device's library: its program, with the size under that name and
  * "_size", and a way to two functions of a CUDA runtime that is linked in. */

@@ -2,6 +2,7 @@
 #include "guard.h"
 
 #include "contract.h"
+#include "stack_walk.h"
 
 #include <fcntl.h>
 #include <pthread.h>
@@ -52,12 +53,15 @@ static void blame_this_thread(void)
         atomic_store_explicit(&oph_guard_lane->culprit, 1, memory_order_relaxed);
 }
 
-static void on_crash(int number)
+static void on_crash(int number, __attribute__((unused)) siginfo_t *info, void *context)
 {
     blame_this_thread();
     /* A piped core handler ignores the limit, and would delay the caller's error by seconds. */
     if (!wants_core)
         prctl(PR_SET_DUMPABLE, 0); /* NOLINT(bugprone-signal-handler): a bare system call */
+    if (getpid() == worker_pid)
+        oph_stack_walk_report(number, context);
+    signal(number, SIG_DFL);
     raise(number);
 }
 
@@ -66,8 +70,9 @@ static void catch_crashes(void)
     struct rlimit core;
     wants_core = getrlimit(RLIMIT_CORE, &core) == 0 && core.rlim_cur > 0;
     worker_pid = getpid();
+    oph_stack_walk_init();
     static const int signals[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT, SIGTRAP, SIGSYS};
-    struct sigaction action = {.sa_handler = on_crash, .sa_flags = SA_ONSTACK | (int)SA_RESETHAND};
+    struct sigaction action = {.sa_sigaction = on_crash, .sa_flags = SA_ONSTACK | SA_SIGINFO};
     for (size_t i = 0; i < OPH_COUNT(signals); i++)
         sigaction(signals[i], &action, NULL);
     atexit(blame_this_thread);

@@ -243,6 +243,7 @@ TEST(the_image_has_every_library_that_the_programs_link)
     struct test_run run = RUN("objdump", "-p", TEST_OPHOST, TEST_OPHOSTD,
                               TEST_BUILD_DIR "/libexec/ophost/ophost-worker",
                               TEST_BUILD_DIR "/libexec/ophost/ophost-builder",
+                              TEST_BUILD_DIR "/libexec/ophost/ophost-tracer",
                               TEST_BUILD_DIR "/libexec/ophost/ophost-gateway");
     REQUIRE(run.status == 0, "%s", run.err);
     REQUIRE_CONTAINS(run.out, "NEEDED");

@@ -11,7 +11,7 @@ add_dependencies(recovery_support trouble)
 
 set(threaded reload crashes deadlines restart fork at_most_once groups state)
 foreach(name ${threaded} edits catalogue_changes refusals state_folder growth out_of_memory
-        variants numbers)
+        variants numbers backtraces)
   ophost_test(${name} LINK recovery_support)
 endforeach()
 target_link_libraries(test_at_most_once PRIVATE ophost_protocol_headers)

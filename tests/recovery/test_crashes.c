@@ -78,6 +78,7 @@ TEST_EACH(a_bystander_is_told_that_it_was_one, N_WAYS *N_BLAMED_CRASHES)
     REQUIRE(!strstr(culprit.err.message, "bystander"), "%s", culprit.err.message);
     REQUIRE_FAILURE(bystander, call_end(&bystander), OPH_OP_CRASHED, "bystander");
     REQUIRE_CONTAINS(bystander.err.message, cause);
+    REQUIRE(!strchr(bystander.err.message, '\n'), "%s", bystander.err.message);
     REQUIRE_CONTAINS(bystander.err.message, "op \"hold_beside\"");
     ck_assert_int_eq(scene.board->runs[100], 1);
 }

@@ -1,0 +1,7 @@
+pkg_check_modules(dw REQUIRED IMPORTED_TARGET libdw libelf)
+add_executable(ophost-tracer main.c symbols.c)
+target_link_libraries(ophost-tracer PRIVATE ophost_sandbox PkgConfig::dw ${CMAKE_DL_LIBS})
+if(OPHOST_SANITIZE)
+  target_compile_definitions(ophost-tracer PRIVATE OPH_SANITIZED=1)
+endif()
+ophost_helper_program(ophost-tracer)
