@@ -12,6 +12,6 @@ set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 set(CPACK_DEBIAN_PACKAGE_DEPENDS libsystemd0)
 # Only plugins that come as source need these.
 set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "gcc | c-compiler, libc6-dev, procps")
-set(CPACK_DEBIAN_PACKAGE_SUGGESTS "g++, pkgconf")
+set(CPACK_DEBIAN_PACKAGE_SUGGESTS "g++, gdb, pkgconf")
 
 include(CPack)

@@ -10,7 +10,7 @@
  *     combination or shape that the version lacks stands for the first's, in the modes that the
  *     name has. `again` is for an op that is bound already, and `from_user` keeps it from falling
  *     back to a bundled op.
- *  -> {plugin, version, bundled, schema, worker, device, entries: [{variant, entry}]}
+ *  -> {plugin, version, path, bundled, schema, worker, device, entries: [{variant, entry}]}
  *     with the worker's door and pidfd as fds. `device` is where the op runs on host tensors.
  * {call: "stop", worker, reason}           -> {cause, stopped, traced}, once that worker is dead
  * {call: "backtrace", worker}              -> {backtrace}, of one that is `traced`

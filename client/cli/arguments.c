@@ -21,12 +21,18 @@ static const struct option_info {
     {OPH_OPTION_LINES, 0, "--lines", NULL, "text files hold a string on each line"},
     {OPH_OPTION_DEVICE, 0, "--device", "D", "cpu, cuda, opencl, or one such as cuda:1"},
     {OPH_OPTION_TIMEOUT, 0, "--timeout", "S", "stop the op after S seconds; inf for never"},
+    {OPH_OPTION_SAVE_FAILED, 0, "--save-failed", "DIR", "save the call there if the op fails"},
+    {OPH_OPTION_GDB, 0, "--gdb", NULL, "run the op under gdb"},
+    {OPH_OPTION_SECONDS, 0, "--seconds", "S", "how long to measure (default: 1)"},
+    {OPH_OPTION_AGAINST, 0, "--against", "PATH", "compare with the op of this plugin"},
+    {OPH_OPTION_COPY, 0, "--copy", NULL,
+     "keep the inputs in ordinary memory, so that calls copy them"},
     {OPH_OPTION_FORMATS, 0, "--formats", "LIST", "the tensors' formats, such as x=NHWC,y=NHWC"},
     {OPH_OPTION_PRECISE, 0, "--precise", NULL, "the mode that puts precision before speed"},
     {OPH_OPTION_DETERMINISTIC, 0, "--deterministic", NULL, "the mode whose results repeat exactly"},
     {OPH_OPTION_TARGET, 0, "--target", "CPU", "build for this CPU, such as x86-64-v3; may repeat"},
     {OPH_OPTION_SOURCE, 0, "--source", NULL, "print the code that is generated for a kernel"},
-    {OPH_OPTION_WATCH, 0, "--watch", NULL, "keep running, and load again after each edit"},
+    {OPH_OPTION_WATCH, 0, "--watch", NULL, "keep running, and follow what changes"},
     {OPH_OPTION_PLUGINS, 0, "--plugins", "PATH", "use a private daemon with these; may repeat"},
     {OPH_OPTION_ADDRESS, 0, "--address", "DIR", "the daemon's folder (default: $OPHOST_ADDRESS)"},
     {OPH_OPTION_WAIT, 0, "--wait", "S", "wait up to S seconds for a running daemon"},
@@ -127,6 +133,14 @@ static oph_status take_value(struct oph_arguments *arguments, enum oph_option bi
     case OPH_OPTION_DEVICE:
         arguments->device = text;
         return oph_device_need(text, &(oph_device){0}, err);
+    case OPH_OPTION_SAVE_FAILED:
+        arguments->save_failed = text;
+        return OPH_OK;
+    case OPH_OPTION_SECONDS:
+        return parse_seconds(text, false, &arguments->seconds, err);
+    case OPH_OPTION_AGAINST:
+        arguments->against = text;
+        return OPH_OK;
     case OPH_OPTION_FORMATS:
         arguments->formats = text;
         return OPH_OK;
@@ -212,6 +226,10 @@ oph_status oph_arguments_check(const struct oph_arguments *arguments, unsigned a
         return oph_refuse(err,
                           "--plugins starts a private daemon, so it cannot go with %s; "
                           "\"ophost load\" adds a plugin to a running one",
+                          arguments->address ? "--address" : "--wait");
+    if ((arguments->given & OPH_OPTION_GDB) &&
+        (arguments->given & (OPH_OPTION_ADDRESS | OPH_OPTION_WAIT)))
+        return oph_refuse(err, "--gdb needs a private daemon, so it cannot go with %s",
                           arguments->address ? "--address" : "--wait");
     return OPH_OK;
 }

@@ -24,6 +24,11 @@ enum oph_option {
     OPH_OPTION_IN_DTYPE = 1 << 16,
     OPH_OPTION_LINES = 1 << 17,
     OPH_OPTION_SOURCE = 1 << 18,
+    OPH_OPTION_SAVE_FAILED = 1 << 26,
+    OPH_OPTION_GDB = 1 << 27,
+    OPH_OPTION_SECONDS = 1 << 28,
+    OPH_OPTION_AGAINST = 1 << 29,
+    OPH_OPTION_COPY = 1 << 30,
 };
 
 /* All zero is an empty command line. */
@@ -32,7 +37,8 @@ struct oph_arguments {
     struct oph_strings words; /* after the command, without the options */
     unsigned given;           /* a set of oph_option */
     const char *address, *device, *formats;
-    double wait_s, timeout_s;
+    const char *save_failed, *against;
+    double wait_s, timeout_s, seconds;
     struct oph_strings plugins, outputs, targets;
     struct oph_strings in_dtypes; /* each "DTYPE" or "INPUT=DTYPE" */
     size_t n_out_shapes, n_out_dtypes;

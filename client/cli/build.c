@@ -1,6 +1,7 @@
 /* ophost build: has one builder compile a plugin ahead, and another write it into its folder. */
 #include "builder_job.h"
 #include "command.h"
+#include "progress.h"
 #include "protocol/scanner.h"
 
 #include <errno.h>
@@ -45,6 +46,7 @@ static oph_status prebuild(const struct oph_arguments *arguments, const char *pl
     for (size_t i = 0; i < arguments->targets.count; i++)
         oph_put_str(&request, NULL, arguments->targets.items[i]);
     oph_put_end(&request);
+    OPH_PROGRESS(NULL, .subject = basename(plugin));
     return oph_builder_ask(&request, pack, reply, err);
 }
 

@@ -71,4 +71,9 @@ OPH_MUST_CHECK oph_status oph_input_file_read(const struct oph_cli_call *call, c
                                               struct oph_input_file *file, bool needs_data,
                                               oph_error *err);
 
+/* input_type.c. The same, but a word that is a type and no file gives a spec with no data. */
+OPH_MUST_CHECK oph_status oph_input_read(const struct oph_cli_call *call, const json_t *input,
+                                         struct oph_input_file *file, bool needs_data,
+                                         oph_error *err);
+
 #endif

@@ -1,5 +1,6 @@
 /* ophost list and ophost describe. */
 #include "command.h"
+#include "progress.h"
 
 #include <float.h>
 
@@ -180,6 +181,7 @@ oph_status oph_ask_catalogue(const struct oph_arguments *arguments, json_t **out
         OPH_TRY(oph_bind_first_word(arguments, connection, &op, err));
         name = oph_op_name(op);
     }
+    OPH_PROGRESS(connection);
     char *text;
     oph_status status =
         name ? oph_describe(connection, name, &text, err) : oph_list(connection, &text, err);

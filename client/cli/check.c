@@ -1,5 +1,6 @@
 /* ophost check: builds and loads every variant of every op in a private daemon. */
 #include "command.h"
+#include "progress.h"
 #include "protocol/utf8.h"
 
 struct check {
@@ -53,6 +54,7 @@ static oph_status warm_op(struct check *check, json_t *plugin, json_t *name, oph
     json_auto_t *kinds = oph_schema_kinds(schema);
     if (!kinds)
         return oph_error_no_memory(err);
+    OPH_PROGRESS(check->connection);
     OPH_AUTO(oph_op_freep) oph_op *op = NULL;
     for (size_t i = 0; i < json_array_size(kinds); i++) {
         json_t *kind = json_array_get(kinds, i), *cause;
@@ -139,7 +141,10 @@ oph_status oph_command_check(const struct oph_arguments *arguments, oph_error *e
                                             .n_plugins = paths->count),
                         &check.connection, err));
     char *text;
-    OPH_TRY(oph_list(check.connection, &text, err));
+    {
+        OPH_PROGRESS(check.connection);
+        OPH_TRY(oph_list(check.connection, &text, err));
+    }
     OPH_TRY(oph_reply_parse(text, &check.catalogue, err));
     return check_plugins(&check, arguments->given & OPH_OPTION_JSON, err);
 }

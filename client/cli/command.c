@@ -2,6 +2,8 @@
 #include "command.h"
 
 #include "builder_job.h"
+#include "progress.h"
+
 #define RETRY_US 20000
 
 oph_status oph_connect_any(const struct oph_arguments *arguments, oph_connection **out_connection,
@@ -15,7 +17,8 @@ oph_status oph_connect_any(const struct oph_arguments *arguments, oph_connection
         OPH_TRY(oph_need_plugins(arguments->plugins.items[i], &plugins, err));
     return oph_connect(OPH_CONNECT_OPTIONS(.address = arguments->address,
                                            .plugins = (const char *const *)arguments->plugins.items,
-                                           .n_plugins = arguments->plugins.count),
+                                           .n_plugins = arguments->plugins.count,
+                                           .save_failed = arguments->save_failed),
                        out_connection, err);
 }
 
@@ -40,6 +43,7 @@ oph_status oph_bind_first_word(const struct oph_arguments *arguments, oph_connec
 {
     const char *word = arguments->words.items[0];
     bool is_id = oph_word_is_id(word);
+    OPH_PROGRESS(connection);
     oph_status status = oph_bind_with(
         connection,
         OPH_BIND_OPTIONS(.name = is_id ? NULL : word, .id = is_id ? strtoull(word, NULL, 10) : 0,
@@ -60,7 +64,8 @@ oph_status oph_connect_running(const struct oph_arguments *arguments, uint64_t *
 {
     const oph_connect_options *options =
         OPH_CONNECT_OPTIONS(.address = arguments->address, .wait_s = -1, .never_start = true,
-                            .interrupt = has_passed, .interrupt_arg = deadline_ns);
+                            .interrupt = has_passed, .interrupt_arg = deadline_ns,
+                            .save_failed = arguments->save_failed);
     /* libophost waits only for an address that is named, not for one of the default two. */
     for (uint64_t give_up_ns = oph_deadline_in(arguments->wait_s);; usleep(RETRY_US)) {
         oph_status status = oph_connect(options, out_connection, err);

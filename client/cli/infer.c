@@ -19,40 +19,6 @@ static void query_fini(struct query *query)
     oph_cli_call_fini(&query->call);
 }
 
-/* dimensions: "*" "]" | [extent {"," extent}] "]"      extent: "?" | digits */
-static oph_status parse_dimensions(struct oph_scanner *scanner, oph_spec *spec)
-{
-    spec->ndim = oph_scan_take(scanner, "*") ? OPH_UNKNOWN : 0;
-    while (spec->ndim >= 0 && oph_scan_peek(scanner) != ']') {
-        if (spec->ndim == OPH_MAX_RANK)
-            return oph_over_limit(scanner->err, "a shape has at most %d dimensions", OPH_MAX_RANK);
-        if (spec->ndim)
-            OPH_TRY(oph_scan_expect(scanner, ","));
-        int64_t *extent = &spec->shape[spec->ndim++];
-        if (oph_scan_take(scanner, "?"))
-            *extent = OPH_UNKNOWN;
-        else if (oph_is_digit(oph_scan_peek(scanner)))
-            OPH_TRY(oph_scan_int(scanner, extent));
-        else
-            return oph_scan_unexpected(scanner, "a size or ?");
-    }
-    return oph_scan_expect(scanner, "]") ?: oph_scan_end(scanner);
-}
-
-static oph_status read_spec(const struct oph_cli_call *call, const json_t *input,
-                            struct oph_input_file *file, oph_error *err)
-{
-    struct oph_scanner scanner = {file->path, err};
-    char dtype[OPH_MAX_NAME];
-    if (access(file->path, F_OK) == 0 || oph_scan_name(&scanner, "a dtype", dtype) != OPH_OK ||
-        !oph_scan_take(&scanner, "["))
-        return oph_input_file_read(call, input, file, oph_json_flag(input, "values"), err);
-    oph_status status = oph_dtype_parse(dtype, &file->spec.dtype)
-                            ? parse_dimensions(&scanner, &file->spec)
-                            : oph_refuse(err, "the dtype \"%s\" is unknown", dtype);
-    return status == OPH_OK ? OPH_OK : oph_error_prefix(err, status, "%s: ", file->path);
-}
-
 static oph_status read_specs(struct query *query, size_t index, oph_error *err)
 {
     struct oph_cli_call *call = &query->call;
@@ -60,7 +26,7 @@ static oph_status read_specs(struct query *query, size_t index, oph_error *err)
     oph_spec *list = &query->lists[index];
     *list = (oph_spec){.items = &query->items[call->first_file[index]]};
     for (size_t i = call->first_file[index]; i < call->first_file[index + 1]; i++) {
-        OPH_TRY(read_spec(call, input, &call->files[i], err));
+        OPH_TRY(oph_input_read(call, input, &call->files[i], oph_json_flag(input, "values"), err));
         list->items[list->n_items++] = call->files[i].spec;
         query->inputs[index] = oph_json_flag(input, "list") ? list : list->items;
     }

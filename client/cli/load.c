@@ -1,5 +1,6 @@
 /* ophost load, with --watch, and ophost unload. */
 #include "command.h"
+#include "progress.h"
 
 #define WATCH_POLL_S 0.05
 #define RETRY_US 500000
@@ -8,6 +9,7 @@
 static oph_status load(oph_connection *connection, const char *path, json_t **out_reply,
                        oph_error *err)
 {
+    OPH_PROGRESS(connection);
     char *text = NULL;
     oph_status status = oph_load(connection, path, &text, err);
     *out_reply = NULL;

@@ -23,7 +23,8 @@ static const struct command {
     const char *summary, *details;
 } commands[] = {
     {"run", "OP IN.npy... [NAME=VALUE...]", oph_command_run, 1, MANY,
-     USES_OPS | CALL_OPTIONS | OPH_OPTION_OUTPUT, "Call an op on .npy files",
+     USES_OPS | CALL_OPTIONS | OPH_OPTION_OUTPUT | OPH_OPTION_SAVE_FAILED,
+     "Call an op on .npy files",
      "Give a file for each input, in order, or - to leave an optional one out. NAME=VALUE\n"
      "sets an attribute, and INPUT=FILE names an input. A list takes several files, and a\n"
      "bytes or uint8 input any file. Without -o, a summary of each output is printed. Give\n"
@@ -35,6 +36,17 @@ static const struct command {
      "The arguments are those of run, but an input may also be a type, with ? for an unknown\n"
      "extent and * for an unknown shape. Exits 1, with the reason, if the op refuses them.\n\n"
      "  ophost infer softmax 'float32[?, 8]'"},
+    {"bench", "OP IN... [NAME=VALUE...]", oph_command_bench, 1, MANY,
+     USES_OPS | CALL_OPTIONS | OPH_OPTION_SECONDS | OPH_OPTION_AGAINST | OPH_OPTION_COPY,
+     "Time an op, or compare two versions of it",
+     "The arguments are those of run, but an input may also be a type, which is filled with\n"
+     "random values. Inputs lie in shared memory, unless --copy is given.\n\n"
+     "  ophost bench softmax 'float32[64, 1024]'"},
+    {"replay", "FILE", oph_command_replay, 1, 1,
+     OPH_OPTION_GDB | OPH_OPTION_DEVICE | OPH_OPTION_TIMEOUT | OPH_OPTION_PLUGINS | OPH_OPTION_WAIT,
+     "Make a saved call again",
+     "FILE is from --save-failed, or from any client with $OPHOST_SAVE_FAILED set to a folder.\n"
+     "The call runs in a private daemon, on its plugin as that is now. Exits 1 if it fails."},
     {"list", "", oph_command_list, 0, 0, USES_OPS, "List the ops",
      "The errors of plugins go to standard error."},
     {"describe", "OP [--source [IN...]]", oph_command_describe, 1, MANY,
@@ -72,9 +84,11 @@ static const struct command {
     {"status", "", oph_command_status, 0, 0, OPH_OPTION_WAIT | OPH_OPTION_JSON,
      "Show a running daemon's devices, plugins and workers",
      "Exits 0 only when the daemon is ready. With --wait, waits for that."},
-    {"stats", "", oph_command_stats, 0, 0, OPH_OPTION_WAIT | OPH_OPTION_JSON,
+    {"stats", "", oph_command_stats, 0, 0,
+     OPH_OPTION_WATCH | OPH_OPTION_SECONDS | OPH_OPTION_WAIT | OPH_OPTION_JSON,
      "Show a running daemon's calls, errors and times",
-     "One row for each op and version, counted since the daemon started."},
+     "One row for each op and version, counted since the daemon started. With --watch, the\n"
+     "rates and times of the last second, or of --seconds, until it is interrupted."},
     {"load", "PATH", oph_command_load, 1, 1, OPH_OPTION_WATCH | OPH_OPTION_WAIT | OPH_OPTION_JSON,
      "Add or replace plugins in a running daemon",
      "PATH is a plugin or a folder of plugins. Sends a snapshot, so the daemon need not\n"
@@ -87,7 +101,7 @@ static const struct command {
      "Prints each event from now on, until it is interrupted or the daemon goes."},
 };
 
-static const char *const unsupported[] = {"rollback", "test", "bench", "replay"};
+static const char *const unsupported[] = {"rollback", "test"};
 
 static void print_overview(FILE *file)
 {

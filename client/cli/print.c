@@ -105,3 +105,11 @@ oph_status oph_print_flush(oph_error *err)
         return oph_error_errno(err, OPH_UNAVAILABLE, "cannot write to standard output");
     return OPH_OK;
 }
+
+void oph_print_time(double seconds)
+{
+    if (seconds < 1e-3)
+        printf(" %7.1f us", seconds * 1e6);
+    else
+        printf(seconds < 1 ? " %7.1f ms" : " %8.1f s", seconds < 1 ? seconds * 1e3 : seconds);
+}

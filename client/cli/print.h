@@ -19,6 +19,8 @@ void oph_print_json(const json_t *json);
 void oph_print_value(const json_t *value, int max_digits);
 /* An array of those, with commas between. */
 void oph_print_values(const json_t *values, int max_digits);
+/* On stdout, with its unit, in 11 columns. */
+void oph_print_time(double seconds);
 /* A plugin of a reply: its version and ops, and below them its error. note may be NULL. */
 void oph_print_plugin(const char *verdict, const json_t *plugin, const char *note);
 
@@ -30,6 +32,12 @@ static inline const char *oph_json_text(const json_t *object, const char *key)
 {
     const char *text = json_string_value(json_object_get(object, key));
     return text ? text : "";
+}
+
+/* The number under key, or 0. */
+static inline double oph_json_number(const json_t *object, const char *key)
+{
+    return json_number_value(json_object_get(object, key));
 }
 
 /* Walks the array under key. `break` does not end the walk. */

@@ -1,5 +1,6 @@
 /* ophost run: one call, from files to files or a summary. */
 #include "output_files.h"
+#include "progress.h"
 #include "summary.h"
 
 /* An output, or an input that the op changes and that no output stands for. */
@@ -104,15 +105,8 @@ static const oph_tensor *tensor_of(const struct run *run, const struct result *r
 static oph_status summarise(const struct run *run, const struct result *result, json_t *summaries,
                             oph_error *err)
 {
-    const oph_tensor *tensor = tensor_of(run, result);
-    for (size_t i = 0; tensor && i < oph_tensor_item_count(tensor); i++) {
-        char name[OPH_MAX_NAME + 32];
-        snprintf(name, sizeof name, oph_tensor_is_list(tensor) ? "%s[%zu]" : "%s",
-                 oph_json_text(result->about, "name"), i);
-        if (json_array_append_new(summaries, oph_summary_new(name, &oph_tensor_items(tensor)[i])))
-            return oph_error_no_memory(err);
-    }
-    return OPH_OK;
+    return oph_summaries_add(summaries, oph_json_text(result->about, "name"),
+                             tensor_of(run, result), err);
 }
 
 static oph_status print_results(const struct run *run, oph_error *err)
@@ -148,8 +142,11 @@ oph_status oph_command_run(const struct oph_arguments *arguments, oph_error *err
     options.version = run.version;
     options.read_only_inputs = ~run.changed_inputs; /* in case of a reload meanwhile */
     options.skipped_outputs = run.skipped_outputs;
-    OPH_TRY(oph_execute(call->op, run.inputs, call->n_inputs, run.outputs, call->n_outputs,
-                        &options, err));
+    {
+        OPH_PROGRESS(call->connection);
+        OPH_TRY(oph_execute(call->op, run.inputs, call->n_inputs, run.outputs, call->n_outputs,
+                            &options, err));
+    }
     for (size_t i = 0; i < arguments->outputs.count; i++)
         OPH_TRY(oph_output_files_assign(&run.files, i, tensor_of(&run, &run.results[i]), err));
     OPH_TRY(oph_output_files_write(&run.files, err));

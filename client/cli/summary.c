@@ -2,6 +2,7 @@
 #include "summary.h"
 
 #include "npy.h"
+#include "protocol/scanner.h"
 
 #include <math.h>
 
@@ -178,4 +179,16 @@ void oph_summary_print(const json_t *summary, const char *note)
         fputs(quote, stdout);
     }
     puts(size > FIRST_COUNT ? ", ..." : "");
+}
+
+oph_status oph_summaries_add(json_t *summaries, const char *name, const oph_tensor *tensor,
+                             oph_error *err)
+{
+    for (size_t i = 0; tensor && i < oph_tensor_item_count(tensor); i++) {
+        char label[OPH_MAX_NAME + 32];
+        snprintf(label, sizeof label, oph_tensor_is_list(tensor) ? "%s[%zu]" : "%s", name, i);
+        if (json_array_append_new(summaries, oph_summary_new(label, &oph_tensor_items(tensor)[i])))
+            return oph_error_no_memory(err);
+    }
+    return OPH_OK;
 }

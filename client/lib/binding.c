@@ -11,6 +11,7 @@ void oph_binding_free_unbound(struct oph_binding **binding)
     free((*binding)->entries);
     free((*binding)->listed);
     free((*binding)->format_text);
+    free((*binding)->path);
     free(*binding);
 }
 
@@ -91,6 +92,9 @@ oph_status oph_binding_read(oph_op *op, const msgpack_object *reply,
     binding->is_bundled = oph_get_bool(reply, "bundled");
     snprintf(binding->plugin, sizeof binding->plugin, "%s", oph_get_str(reply, "plugin") ?: "");
     snprintf(binding->version, sizeof binding->version, "%s", oph_get_str(reply, "version") ?: "");
+    const char *path = binding->is_bundled ? NULL : oph_get_str(reply, "path");
+    if (path && op->connection->save_folder && !(binding->path = strdup(path)))
+        return oph_error_no_memory(err);
     OPH_TRY(oph_schema_unpack(oph_get(reply, "schema"), &binding->schema, err));
     oph_device_parse(oph_get_str(reply, "device"), &binding->device);
     oph_attr_values_init(&binding->values, binding->schema);

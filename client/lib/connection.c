@@ -5,6 +5,7 @@
 #include "gpu.h"
 #include "link.h"
 #include "protocol/address.h"
+#include "protocol/saved_call.h"
 #include "queue.h"
 #include "session.h"
 
@@ -105,6 +106,16 @@ static oph_status choose_daemon(oph_connection *connection, const oph_connect_op
     return take_plugins(connection, options, err);
 }
 
+static oph_status choose_save_folder(oph_connection *connection, const char *given, oph_error *err)
+{
+    char path[PATH_MAX];
+    given = given ?: secure_getenv(OPH_SAVE_VARIABLE);
+    if (!given || !*given)
+        return OPH_OK;
+    OPH_TRY(oph_path_absolute(path, given, err));
+    return (connection->save_folder = strdup(path)) ? OPH_OK : oph_error_no_memory(err);
+}
+
 static oph_status open_connection(oph_connection *connection, const oph_connect_options *options,
                                   oph_error *err)
 {
@@ -116,6 +127,7 @@ static oph_status open_connection(oph_connection *connection, const oph_connect_
     connection->wait_s = options->wait_s == 0 ? DEFAULT_WAIT_S : OPH_MAX(options->wait_s, 0);
     connection->interrupt = options->interrupt;
     connection->interrupt_arg = options->interrupt_arg;
+    OPH_TRY(choose_save_folder(connection, options->save_failed, err));
     OPH_TRY(choose_daemon(connection, options, err));
     struct oph_wait wait = {.patience = oph_connection_patience(connection, OPH_NEVER)};
     OPH_LINK(link);
@@ -172,6 +184,7 @@ void oph_connection_unref_and_unlock(oph_connection *connection)
         oph_definition_free(definition);
     }
     oph_strings_fini(&connection->plugins);
+    free(connection->save_folder);
     pthread_mutex_destroy(&connection->lock);
     free(connection);
 }

@@ -24,7 +24,8 @@ struct oph_connection {
      * for another process or while the caller's interrupt function runs. */
     pthread_mutex_t lock;
     bool is_closed;
-    size_t refs; /* the caller's, and one for each op, shared tensor and subscription */
+    char *save_folder; /* for failed calls, or NULL; fixed, and here to share the lock's line */
+    size_t refs;       /* the caller's, and one for each op, shared tensor and subscription */
     struct oph_heap heap;
     struct oph_gpu_use *gpus;
     uint64_t region_numbers[OPH_MAX_REGIONS / 64];
@@ -33,6 +34,7 @@ struct oph_connection {
     struct oph_definition *definitions; /* oldest first */
     uint64_t n_edits;                   /* its loads and definitions so far */
     uint64_t n_serials;                 /* given to sessions, states and graphs so far */
+    uint64_t n_saved;                   /* changed atomically */
     char address[PATH_MAX];
 
     /* Fixed once it is open. */

@@ -1,5 +1,6 @@
 /* oph_execute: a call that the calling thread waits for, on a lane of its own. */
 #include "death.h"
+#include "keepsake.h"
 #include "plan.h"
 #include "residence.h"
 
@@ -246,6 +247,27 @@ static inline __attribute__((always_inline)) oph_status run(struct execution *ca
     }
 }
 
+/* For the rare callers, which need no copy of their own of the path above. */
+static __attribute__((noinline)) oph_status run_apart(struct execution *call, oph_error *err)
+{
+    return run(call, err);
+}
+
+static OPH_COLD oph_status run_and_save(struct execution *call, oph_error *err)
+{
+    OPH_BINDING(binding, call->op);
+    bool has_entry;
+    struct oph_variant variant;
+    oph_error refusal;
+    if (oph_arguments_verify(binding, &call->arguments, &has_entry, &variant, &refusal) != OPH_OK)
+        return run_apart(call, err);
+    struct oph_keepsake *keepsake = oph_keepsake_new(binding, &call->arguments);
+    oph_status status = run_apart(call, err);
+    oph_keepsake_save(keepsake, call->op, status, err);
+    oph_keepsake_free(keepsake);
+    return status;
+}
+
 oph_status oph_execute(oph_op *op, const oph_tensor *const *inputs, size_t n_inputs,
                        oph_tensor **outputs, size_t n_outputs, const oph_call_options *options,
                        oph_error *err)
@@ -262,7 +284,7 @@ oph_status oph_execute(oph_op *op, const oph_tensor *const *inputs, size_t n_inp
     if (options)
         OPH_TRY(oph_arguments_take_options(&call.arguments, options, &room, err));
     OPH_TRY(oph_residence_find(&call.arguments, err));
-    return run(&call, err);
+    return OPH_UNLIKELY(op->connection->save_folder) ? run_and_save(&call, err) : run(&call, err);
 }
 
 oph_status oph_execute_inference(oph_op *op, const struct oph_arguments *arguments, oph_error *err)
@@ -271,5 +293,5 @@ oph_status oph_execute_inference(oph_op *op, const struct oph_arguments *argumen
     call.op = op;
     call.arguments = *arguments;
     call.results = NULL;
-    return run(&call, err);
+    return run_apart(&call, err);
 }

@@ -33,6 +33,7 @@ struct oph_binding {
     struct oph_variant loaded;            /* one that needs no build */
     const char *formats[OPH_MAX_TENSORS]; /* the op's, in format_text */
     char *format_text;
+    char *path;                      /* the plugin's, where failed calls are saved; or NULL */
     size_t guesses[OPH_MAX_TENSORS]; /* the bytes that `infer` may want for all of an output */
     char plugin[NAME_MAX + 1];
 };

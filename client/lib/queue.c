@@ -2,6 +2,7 @@
 #include "queue.h"
 
 #include "death.h"
+#include "keepsake.h"
 #include "plan.h"
 #include "waiting.h"
 
@@ -56,9 +57,10 @@ static void finish(struct oph_call *call, oph_status status, const oph_error *er
 static void fail(struct oph_call *call, oph_status status, oph_error *err)
 {
     OPH_BINDING(current, call->op);
-    finish(call,
-           oph_op_blame(call->op, call->is_posted ? call->trip.binding : current, status, err),
-           err);
+    oph_op_blame(call->op, call->is_posted ? call->trip.binding : current, status, err);
+    if (call->is_posted && call->op->connection->save_folder)
+        oph_keepsake_save(call->keepsake, call->op, status, err);
+    finish(call, status, err);
 }
 
 static void collect(struct oph_queue *queue)
@@ -271,6 +273,12 @@ static oph_status post(struct oph_call *call, struct oph_binding *binding, oph_e
     pthread_mutex_unlock(connection_lock(queue));
     memcpy(call->version, binding->version, OPH_VERSION_SIZE);
     if (call->is_posted) {
+        /* Each then waits for the one before, which may write what it is to copy. */
+        if (OPH_UNLIKELY(call->op->connection->save_folder)) {
+            oph_keepsake_free(call->keepsake);
+            call->keepsake = oph_keepsake_new(binding, &call->arguments);
+            trip->writes_late = true;
+        }
         publish(call);
         pass_unposted(queue);
         /* The daemon is back, whoever found that out. */

@@ -26,6 +26,7 @@ struct oph_call {
     struct oph_trip trip;
     oph_status status;
     char *message;
+    struct oph_keepsake *keepsake; /* from when it was last posted, if failed calls are saved */
     char version[OPH_VERSION_SIZE];
 };
 

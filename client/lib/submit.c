@@ -1,5 +1,6 @@
 /* oph_submit and its kin. A submitted call has its own copy of, or hold on, all that it uses. */
 #include "gpu.h"
+#include "keepsake.h"
 #include "layout.h"
 #include "residence.h"
 #include "tensor.h"
@@ -21,6 +22,8 @@ static void free_call(struct oph_call *call)
         free(call->options.out_specs[i].items);
     free((void *)call->options.out_specs);
     free(call->message);
+    if (OPH_UNLIKELY(call->keepsake))
+        oph_keepsake_free(call->keepsake);
     oph_op_free(call->op);
     free(call);
 }

@@ -4,6 +4,7 @@
 #include "gateway.h"
 #include "pool.h"
 #include "protocol/message.h"
+#include "protocol/saved_call.h"
 #include "states.h"
 
 #include <sys/prctl.h>
@@ -134,6 +135,8 @@ int main(void)
     }
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     signal(SIGPIPE, SIG_IGN);
+    /* A copy would read a peer's file here, where one that has shrunk ends all peers' calls. */
+    unsetenv(OPH_SAVE_VARIABLE);
 
     oph_error err;
     OPH_WRITER(reply);

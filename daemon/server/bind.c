@@ -258,6 +258,7 @@ static void reply_bound(struct oph_request *request, const struct oph_worker *wo
     OPH_WRITER(reply);
     oph_put_str(&reply, "plugin", build->version->plugin);
     oph_put_str(&reply, "version", build->version->name);
+    oph_put_str(&reply, "path", build->version->path);
     oph_put_bool(&reply, "bundled", build->version->origin == OPH_ORIGIN_BUNDLED);
     oph_put_object(&reply, "schema", oph_get(op, "schema"));
     oph_put_int(&reply, "worker", worker->id);

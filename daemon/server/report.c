@@ -149,6 +149,16 @@ static json_t *worker_json(const struct oph_worker *worker)
     return json;
 }
 
+/* The plugins with a new version or a new variant under way. */
+static json_t *building_json(const struct oph_connection *connection)
+{
+    json_t *names = json_array();
+    OPH_EACH_PLUGIN (plugin, connection->definitions)
+        if (plugin->candidate || (plugin->serving && plugin->serving->job))
+            json_array_append_new(names, oph_json_text(plugin->name));
+    return names;
+}
+
 oph_status oph_handle_status(struct oph_request *request, oph_error *err)
 {
     json_t *workers = json_array();
@@ -158,13 +168,14 @@ oph_status oph_handle_status(struct oph_request *request, oph_error *err)
     const struct oph_settings *settings = &oph_settings;
     return reply_json(
         request,
-        json_pack("{s:b, s:s, s:i, s:o, s:b, s:o, s:o, s:i, s:i, s:o, s:o, s:o, s:o}", "ready",
+        json_pack("{s:b, s:s, s:i, s:o, s:b, s:o, s:o, s:i, s:i, s:o, s:o, s:o, s:o, s:o}", "ready",
                   oph_server_is_ready(), "release", OPH_RELEASE, "pid", getpid(), "address",
                   oph_json_text(settings->address), "private", settings->is_private, "state",
                   oph_json_text(settings->state[0] ? settings->state : NULL), "cache",
                   oph_json_text(settings->cache), "threads", settings->threads, "connections",
                   oph_connections_count(), "plugins", plugins_json(request->connection), "workers",
-                  workers, "sandbox", oph_trust_sandbox_json(), "gateway", oph_gateway_json()),
+                  workers, "sandbox", oph_trust_sandbox_json(), "gateway", oph_gateway_json(),
+                  "building", building_json(request->connection)),
         err);
 }
 

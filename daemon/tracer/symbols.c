@@ -141,7 +141,8 @@ static const char *demangled(const char *name)
 const char *oph_symbols_find_name(const char *library, uint64_t address)
 {
     Elf *elf = open_library(library)->elf;
-    for (Elf_Scn *section = NULL; elf && (section = elf_nextscn(elf, section));) {
+    const char *name = NULL;
+    for (Elf_Scn *section = NULL; elf && !name && (section = elf_nextscn(elf, section));) {
         GElf_Shdr header;
         GElf_Sym symbol;
         if (!gelf_getshdr(section, &header) ||
@@ -150,8 +151,9 @@ const char *oph_symbols_find_name(const char *library, uint64_t address)
         Elf_Data *data = elf_getdata(section, NULL);
         for (int i = 0; data && gelf_getsym(data, i, &symbol); i++)
             if (GELF_ST_TYPE(symbol.st_info) == STT_FUNC &&
-                address - symbol.st_value < symbol.st_size)
-                return demangled(elf_strptr(elf, header.sh_link, symbol.st_name));
+                address - symbol.st_value < symbol.st_size &&
+                (!name || GELF_ST_BIND(symbol.st_info) == STB_GLOBAL)) /* before its aliases */
+                name = elf_strptr(elf, header.sh_link, symbol.st_name);
     }
-    return NULL;
+    return demangled(name);
 }

@@ -47,6 +47,8 @@ static const struct {
     {{"run", "a", "--out-dtype", "real"}, "expected a dtype"},
     {{"run", "a", "--in-dtype", "x=float32"}, "expected an 8-bit float or a 4-bit dtype"},
     {{"infer", "a", "-o", "y.npy"}, "infer takes no --output"},
+    {{"replay", "a", "--gdb", "--address", "b"}, "--gdb needs a private daemon"},
+    {{"bench", "a", "--seconds", "0"}, "expected a positive number of seconds"},
     {{"import", "op.ini"}, "-o DIR is missing"},
     {{"build", "plugin"}, "-o DIR is missing"},
     {{"adapter", "a", "-o", "a.py", "-o", "b.py"}, "-o is given 2 times"},

@@ -43,6 +43,9 @@ typedef struct oph_connect_options {
     /* Applies to every wait of this connection. */
     oph_interrupt_function interrupt;
     void *interrupt_arg;
+    /* A folder in which each call that crashes, fails or times out is saved, for `ophost replay`.
+     * Every call's inputs are then copied first. NULL means $OPHOST_SAVE_FAILED, and "" none. */
+    const char *save_failed;
 } oph_connect_options;
 
 /* For C: oph_connect(OPH_CONNECT_OPTIONS(.address = "/run/ophost"), &connection, &err). */
