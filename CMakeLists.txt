@@ -14,6 +14,7 @@ add_subdirectory(systemd)
 add_custom_target(ophost_product DEPENDS ophostd ophost-worker ophost-builder ophost-device
                   ophost_bundled ophost-gateway ophost_cli ophost ophost_static)
 
+include(cmake/Manuals.cmake)
 include(cmake/Packaging.cmake)
 
 if(OPHOST_DEVELOPER)

@@ -12,3 +12,7 @@ target_link_libraries(ophost_protocol_objects PUBLIC ophost_protocol_headers)
 add_library(ophost_protocol STATIC $<TARGET_OBJECTS:ophost_protocol_objects>)
 target_link_libraries(ophost_protocol PUBLIC ophost_protocol_headers Threads::Threads m
                       ${CMAKE_DL_LIBS})
+
+# Only for the two programs, so it stays out of libophost.
+add_library(ophost_usage STATIC usage/completion.c usage/manual.c)
+target_link_libraries(ophost_usage PUBLIC ophost_protocol)

@@ -7,11 +7,7 @@
 
 #include <getopt.h>
 
-static const struct option_info {
-    enum oph_option bit;
-    char letter;
-    const char *name, *value, *help;
-} options[] = {
+static const struct oph_usage_option options[] = {
     {OPH_OPTION_OUTPUT, 'o', "--output", "PATH",
      "write here; for run, one for each output, in order"},
     {OPH_OPTION_OUT_SHAPE, 0, "--out-shape", "DIMS", "an open output's shape, such as 2,3"},
@@ -45,10 +41,17 @@ static const struct option_info {
 #define FIRST_CODE 256
 #define WORD_CODE 1
 
+void oph_options_describe(struct oph_usage *usage)
+{
+    usage->options = options;
+    usage->n_options = OPH_COUNT(options);
+}
+
 void oph_options_print(unsigned set)
 {
     puts("\nOptions:");
-    for (const struct option_info *info = options; info < options + OPH_COUNT(options); info++) {
+    for (const struct oph_usage_option *info = options; info < options + OPH_COUNT(options);
+         info++) {
         char letter[] = {'-', info->letter, ',', '\0'}, form[32];
         snprintf(form, sizeof form, "%s %s", info->name, info->value ? info->value : "");
         if (set & info->bit)
@@ -166,7 +169,7 @@ static oph_status take_word(struct oph_arguments *arguments, const char *word, o
     return OPH_OK;
 }
 
-static const struct option_info *find_option(int code)
+static const struct oph_usage_option *find_option(int code)
 {
     for (size_t i = 0; code && i < OPH_COUNT(options); i++)
         if (code == FIRST_CODE + (int)i || code == options[i].letter)
@@ -176,7 +179,7 @@ static const struct option_info *find_option(int code)
 
 static oph_status refuse_option(const char *word, oph_error *err)
 {
-    const struct option_info *info = find_option(optopt);
+    const struct oph_usage_option *info = find_option(optopt);
     if (info)
         return oph_refuse(err, "%s %s value", info->name, info->value ? "needs a" : "takes no");
     char name[OPH_MAX_NAME];
@@ -187,7 +190,7 @@ static oph_status refuse_option(const char *word, oph_error *err)
     return oph_unknown_word(err, &suggestion, "option", NULL);
 }
 
-static oph_status take_option(struct oph_arguments *arguments, const struct option_info *info,
+static oph_status take_option(struct oph_arguments *arguments, const struct oph_usage_option *info,
                               oph_error *err)
 {
     arguments->given |= info->bit;
@@ -206,7 +209,7 @@ oph_status oph_arguments_parse(struct oph_arguments *arguments, int argc, char *
                                    FIRST_CODE + (int)i};
     for (int at = 1, code; (code = getopt_long(argc, argv, "-:ho:", table, NULL)) != -1;
          at = optind) {
-        const struct option_info *info = find_option(code);
+        const struct oph_usage_option *info = find_option(code);
         OPH_TRY(code == WORD_CODE ? take_word(arguments, optarg, err)
                 : info            ? take_option(arguments, info, err)
                                   : refuse_option(argv[at], err));

@@ -3,6 +3,7 @@
 #define OPH_CLI_ARGUMENTS_H
 
 #include "protocol/files.h"
+#include "protocol/usage/usage.h"
 
 enum oph_option {
     OPH_OPTION_OUTPUT = 1 << 0,
@@ -53,6 +54,8 @@ OPH_MUST_CHECK oph_status oph_arguments_check(const struct oph_arguments *argume
                                               unsigned allowed, oph_error *err);
 void oph_arguments_fini(struct oph_arguments *arguments);
 
+/* Fills in the table of options. */
+void oph_options_describe(struct oph_usage *usage);
 /* Prints a line of help for each option in the set. */
 void oph_options_print(unsigned set);
 

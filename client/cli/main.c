@@ -15,6 +15,8 @@
     (OPH_OPTION_IN_DTYPE | OPH_OPTION_LINES | OPH_OPTION_OUT_SHAPE | OPH_OPTION_OUT_DTYPE |        \
      OPH_OPTION_DEVICE | OPH_OPTION_TIMEOUT | OPH_OPTION_FORMATS | MODES)
 
+static oph_command_function print_usage_file;
+
 static const struct command {
     const char *name, *usage;
     oph_command_function *function;
@@ -99,6 +101,11 @@ static const struct command {
     {"events", "", oph_command_events, 0, 0, OPH_OPTION_WAIT | OPH_OPTION_JSON,
      "Follow a running daemon's loads, errors and crashes",
      "Prints each event from now on, until it is interrupted or the daemon goes."},
+    {"completion", "SHELL", print_usage_file, 1, 1, 0, "Print a shell's completion script",
+     "SHELL is bash, zsh or fish. An installation has these in its share folder.\n\n"
+     "  source <(ophost completion bash)"},
+    {"manual", "", print_usage_file, 0, 0, 0, "Print the man page",
+     "An installation has it in its share folder.\n\n  ophost manual | man -l -"},
 };
 
 static const char *const unsupported[] = {"rollback", "test"};
@@ -109,7 +116,7 @@ static void print_overview(FILE *file)
           "Runs, inspects and manages tensor ops that ophostd hosts.\n\nCommands:\n",
           file);
     for (size_t i = 0; i < OPH_COUNT(commands); i++)
-        fprintf(file, "  %-10s%s\n", commands[i].name, commands[i].summary);
+        fprintf(file, "  %-12s%s\n", commands[i].name, commands[i].summary);
     fputs("\n\"ophost COMMAND --help\" says more, and \"ophost --version\" prints the release.\n"
           "Exit status: 0, 1 for a failure, 2 for wrong usage.\n",
           file);
@@ -174,6 +181,31 @@ static oph_status check_usage(const struct command *command, const struct oph_ar
     if (arguments->outputs.count > 1 && command->function != oph_command_run)
         return oph_refuse(err, "-o is given %zu times, and %s takes one", arguments->outputs.count,
                           command->name);
+    return OPH_OK;
+}
+
+static oph_status print_usage_file(const struct oph_arguments *arguments, oph_error *err)
+{
+    struct oph_usage_command rows[OPH_COUNT(commands)];
+    for (size_t i = 0; i < OPH_COUNT(commands); i++)
+        rows[i] =
+            (struct oph_usage_command){commands[i].name, commands[i].usage, commands[i].summary,
+                                       commands[i].details, commands[i].options | EVERY_COMMAND};
+    struct oph_usage usage = {
+        "ophost",
+        "run, inspect and manage tensor ops",
+        "Calls ops on .npy files, helps to write plugins, and manages a running ophostd.\n"
+        "Options may stand anywhere. The exit status is 0, 1 for a failure, or 2 for wrong "
+        "usage.\n\n"
+        "$OPHOST_ADDRESS names the daemon, $OPHOST_CACHE moves the cache of builds, and\n"
+        "$OPHOST_SAVE_FAILED names a folder for calls that fail.",
+        "ophostd",
+        .commands = rows,
+        .n_commands = OPH_COUNT(rows)};
+    oph_options_describe(&usage);
+    if (arguments->words.count)
+        return oph_usage_print_completion(&usage, arguments->words.items[0], stdout, err);
+    oph_usage_print_manual(&usage, stdout);
     return OPH_OK;
 }
 

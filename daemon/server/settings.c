@@ -3,10 +3,13 @@
 #include "daemon/device/machine.h"
 #include "protocol/address.h"
 #include "protocol/lane.h"
+#include "protocol/usage/usage.h"
 #include "server.h"
 
 #include <getopt.h>
 #include <math.h>
+
+#define HELP_COLUMN 25
 
 struct oph_settings oph_settings = {.timeout_s = 60,
                                     .build_s = OPH_DEFAULT_BUILD_SECONDS,
@@ -20,43 +23,6 @@ struct oph_settings oph_settings = {.timeout_s = 60,
                                     .cache_bytes = OPH_DEFAULT_CACHE_LIMIT_BYTES,
                                     .build_memory_bytes = OPH_DEFAULT_BUILD_MEMORY_BYTES};
 
-static const char help[] =
-    "Usage: ophostd [OPTION]...\n"
-    "Serves ops in the foreground, and logs to stderr.\n"
-    "\n"
-    "  --address DIR        the folder for the socket (default: $OPHOST_ADDRESS, else\n"
-    "                       $XDG_RUNTIME_DIR/ophost, else /run/ophost)\n"
-    "  --plugins PATH       a plugin, or a folder of them, to serve and watch; may be repeated\n"
-    "  --state DIR          where loaded plugins and last good versions are kept\n"
-    "  --threads N          threads in each worker (default: the CPUs that may be used)\n"
-    "  --strict             not ready until every plugin has loaded\n"
-    "  --read-only          refuse load, unload and define\n"
-    "  --group NAME         let this group's members connect too\n"
-    "  --sandbox MODE       on, required or off (default: $OPHOST_SANDBOX, else on)\n"
-    "  --timeout S          the deadline of a call that gives none; inf for none (default: 60)\n"
-    "  --load-timeout S     for a worker to load a library (default: 60)\n"
-    "  --build-timeout S    for one build (default: 300)\n"
-    "  --drain-timeout S    for running calls after SIGTERM (default: 10)\n"
-    "  --rescan S           between looks at plugins whose changes send no event (default: 2)\n"
-    "  --worker-memory MIB  private memory of a worker (default: half of what there is)\n"
-    "  --build-memory MIB   address space of a compiler (default: 4096)\n"
-    "  --cache-size MIB     what the cache is cut down to (default: 2048)\n"
-    "  --metrics HOST:PORT  serve /metrics and /ready over HTTP\n"
-    "  --no-stats           do not count calls\n"
-    "  --log-json           log each event as a JSON object\n"
-    "  --version, --help\n"
-    "\n"
-    "Quotas:\n"
-    "  --max-connections N       (default: 4096)\n"
-    "  --max-workers N           (default: 4096)\n"
-    "  --gateway-calls N         that run at once through nanomsg (default: 16)\n"
-    "  --max-lanes N             of one connection (default: 1024)\n"
-    "  --max-shared-memory MIB   of one connection (default: no limit)\n"
-    "  --max-private-memory MIB  of one connection's workers together (default: no limit)\n"
-    "  --max-threads N           in one worker, with those that its op starts (default: 4096)\n"
-    "  --max-builds N            at once (default: the CPUs, and at least 2)\n"
-    "  --max-warm-ups N          at once, in a reload (default: the same)\n";
-
 enum kind {
     SWITCH,
     FOLDER,
@@ -66,45 +32,103 @@ enum kind {
     QUOTA,
     SECONDS,
     MEBIBYTES,
-    TEXT
+    TEXT,
+    COMPLETION,
+    MANUAL,
+    HELP
 };
 
 static const struct flag {
     const char *name;
     enum kind kind;
     void *value;
-} flags[] = {{"address", FOLDER, oph_settings.address},
-             {"plugins", ROOT, &oph_settings.roots},
-             {"state", FOLDER, oph_settings.state},
-             {"threads", COUNT, &oph_settings.threads},
-             {"strict", SWITCH, &oph_settings.strict},
-             {"read-only", SWITCH, &oph_settings.read_only},
-             {"group", WORD, &oph_settings.group},
-             {"sandbox", WORD, &oph_settings.sandbox},
-             {"timeout", SECONDS, &oph_settings.timeout_s},
-             {"load-timeout", SECONDS, &oph_settings.load_s},
-             {"build-timeout", SECONDS, &oph_settings.build_s},
-             {"drain-timeout", SECONDS, &oph_settings.drain_s},
-             {"rescan", SECONDS, &oph_settings.rescan_s},
-             {"worker-memory", MEBIBYTES, &oph_settings.worker_memory_bytes},
-             {"build-memory", MEBIBYTES, &oph_settings.build_memory_bytes},
-             {"cache-size", MEBIBYTES, &oph_settings.cache_bytes},
-             {"metrics", WORD, &oph_settings.metrics},
-             {"no-stats", SWITCH, &oph_settings.no_stats},
-             {"log-json", SWITCH, &oph_settings.logs_json},
-             {"max-connections", QUOTA, &oph_settings.max_connections},
-             {"gateway-calls", COUNT, &oph_settings.gateway_calls},
-             {"max-workers", QUOTA, &oph_settings.max_workers},
-             {"max-lanes", QUOTA, &oph_settings.max_lanes},
-             {"max-shared-memory", MEBIBYTES, &oph_settings.max_shared_bytes},
-             {"max-private-memory", MEBIBYTES, &oph_settings.max_private_bytes},
-             {"max-threads", QUOTA, &oph_settings.max_threads},
-             {"max-builds", QUOTA, &oph_settings.max_builds},
-             {"max-warm-ups", QUOTA, &oph_settings.max_warm_ups},
-             /* libophost's own: the listening socket is at OPH_PARENT_FD. */
-             {"private", SWITCH, &oph_settings.is_private},
-             {"version", TEXT, "ophostd " OPH_RELEASE "\n"},
-             {"help", TEXT, (void *)help}};
+    const char *form, *help; /* of its value, or NULL; NULL for a flag that is not shown */
+} flags[] = {
+    {"--address", FOLDER, oph_settings.address, "DIR",
+     "default: $OPHOST_ADDRESS, else $XDG_RUNTIME_DIR/ophost, else /run/ophost"},
+    {"--plugins", ROOT, &oph_settings.roots, "PATH",
+     "a plugin, or a folder of them, to serve and watch; may be repeated"},
+    {"--state", FOLDER, oph_settings.state, "DIR",
+     "where loaded plugins and last good versions are kept"},
+    {"--threads", COUNT, &oph_settings.threads, "N",
+     "threads in each worker (default: the CPUs that may be used)"},
+    {"--strict", SWITCH, &oph_settings.strict, NULL, "not ready until every plugin has loaded"},
+    {"--read-only", SWITCH, &oph_settings.read_only, NULL, "refuse load, unload and define"},
+    {"--group", WORD, &oph_settings.group, "NAME", "let this group's members connect too"},
+    {"--sandbox", WORD, &oph_settings.sandbox, "MODE",
+     "on, required or off (default: $OPHOST_SANDBOX, else on)"},
+    {"--timeout", SECONDS, &oph_settings.timeout_s, "S",
+     "the deadline of a call that gives none; inf for none (default: 60)"},
+    {"--load-timeout", SECONDS, &oph_settings.load_s, "S",
+     "for a worker to load a library (default: 60)"},
+    {"--build-timeout", SECONDS, &oph_settings.build_s, "S", "for one build (default: 300)"},
+    {"--drain-timeout", SECONDS, &oph_settings.drain_s, "S",
+     "for running calls after SIGTERM (default: 10)"},
+    {"--rescan", SECONDS, &oph_settings.rescan_s, "S",
+     "between looks at plugins whose changes send no event (default: 2)"},
+    {"--worker-memory", MEBIBYTES, &oph_settings.worker_memory_bytes, "MIB",
+     "private memory of a worker (default: half of what there is)"},
+    {"--build-memory", MEBIBYTES, &oph_settings.build_memory_bytes, "MIB",
+     "address space of a compiler (default: 4096)"},
+    {"--cache-size", MEBIBYTES, &oph_settings.cache_bytes, "MIB",
+     "what the cache is cut down to (default: 2048)"},
+    {"--metrics", WORD, &oph_settings.metrics, "HOST:PORT", "serve /metrics and /ready over HTTP"},
+    {"--no-stats", SWITCH, &oph_settings.no_stats, NULL, "do not count calls"},
+    {"--log-json", SWITCH, &oph_settings.logs_json, NULL, "log each event as a JSON object"},
+    {"--max-connections", QUOTA, &oph_settings.max_connections, "N", "at once (default: 4096)"},
+    {"--gateway-calls", COUNT, &oph_settings.gateway_calls, "N",
+     "that run at once through nanomsg (default: 16)"},
+    {"--max-workers", QUOTA, &oph_settings.max_workers, "N", "at once (default: 4096)"},
+    {"--max-lanes", QUOTA, &oph_settings.max_lanes, "N", "of one connection (default: 1024)"},
+    {"--max-shared-memory", MEBIBYTES, &oph_settings.max_shared_bytes, "MIB",
+     "of one connection (default: no limit)"},
+    {"--max-private-memory", MEBIBYTES, &oph_settings.max_private_bytes, "MIB",
+     "of one connection's workers together (default: no limit)"},
+    {"--max-threads", QUOTA, &oph_settings.max_threads, "N",
+     "in one worker, with those that its op starts (default: 4096)"},
+    {"--max-builds", QUOTA, &oph_settings.max_builds, "N",
+     "at once (default: the CPUs, and at least 2)"},
+    {"--max-warm-ups", QUOTA, &oph_settings.max_warm_ups, "N",
+     "at once, in a reload (default: the CPUs, and at least 2)"},
+    /* libophost's own: the listening socket is at OPH_PARENT_FD. */
+    {"--private", SWITCH, &oph_settings.is_private, NULL, NULL},
+    {"--completion", COMPLETION, NULL, "SHELL",
+     "print the completion script for bash, zsh or fish"},
+    {"--manual", MANUAL, NULL, NULL, "print the man page"},
+    {"--version", TEXT, "ophostd " OPH_RELEASE "\n", NULL, "print the release"},
+    {"--help", HELP, NULL, NULL, "print this help"}};
+
+static void print_help(const struct oph_usage *usage)
+{
+    puts("Usage: ophostd [OPTION]...\nServes ops in the foreground, and logs to stderr.\n");
+    OPH_EACH_OPTION (option, usage)
+        printf("  %s %-*s%s\n", option->name, HELP_COLUMN - (int)strlen(option->name),
+               option->value ?: "", option->help);
+}
+
+static oph_status print_usage(enum kind kind, const char *shell, oph_error *err)
+{
+    struct oph_usage_option options[OPH_COUNT(flags)];
+    struct oph_usage usage = {
+        "ophostd", "host tensor ops in worker processes",
+        "Builds and watches plugins, and runs their ops in sandboxed workers, for clients that\n"
+        "connect through its address folder. It stays in the foreground, and logs to standard "
+        "error.\n\n"
+        "On SIGTERM or SIGINT it lets started calls finish, and exits with 0. It exits with 2 for\n"
+        "wrong usage, and with 1 when it cannot start. $OPHOST_CACHE moves the cache of builds.",
+        "ophost", .options = options};
+    for (const struct flag *flag = flags; flag < flags + OPH_COUNT(flags); flag++)
+        if (flag->help)
+            options[usage.n_options++] =
+                (struct oph_usage_option){0, 0, flag->name, flag->form, flag->help};
+    if (kind == COMPLETION)
+        return oph_usage_print_completion(&usage, shell, stdout, err);
+    if (kind == MANUAL)
+        oph_usage_print_manual(&usage, stdout);
+    else
+        print_help(&usage);
+    return OPH_OK;
+}
 
 __attribute__((noreturn)) static void wrong_usage(void)
 {
@@ -119,7 +143,7 @@ static double parse_number(const struct flag *flag, const char *text, double mos
     bool whole = flag->kind != SECONDS;
     if (end != text && !*end && value > 0 && value <= most && (!whole || value == floor(value)))
         return value;
-    fprintf(stderr, "ophostd: --%s got \"%s\", expected ", flag->name, text);
+    fprintf(stderr, "ophostd: %s got \"%s\", expected ", flag->name, text);
     if (whole)
         fprintf(stderr, "a whole number%s from 1 to %.0f\n",
                 flag->kind == MEBIBYTES ? " of MiB" : "", most);
@@ -158,6 +182,11 @@ static oph_status take_flag(const struct flag *flag, const char *text, oph_error
         break;
     case TEXT:
         fputs(flag->value, stdout);
+        exit(0);
+    case COMPLETION:
+    case MANUAL:
+    case HELP:
+        OPH_TRY(print_usage(flag->kind, text, err));
         exit(0);
     }
     return OPH_OK;
@@ -229,8 +258,8 @@ oph_status oph_settings_parse(int argc, char **argv, oph_error *err)
 {
     struct option options[OPH_COUNT(flags) + 1] = {0};
     for (size_t i = 0; i < OPH_COUNT(flags); i++) {
-        options[i].name = flags[i].name;
-        options[i].has_arg = flags[i].kind != SWITCH && flags[i].kind != TEXT;
+        options[i].name = flags[i].name + strlen("--");
+        options[i].has_arg = flags[i].form != NULL;
         options[i].val = (int)i + 1;
     }
     for (int found; (found = getopt_long(argc, argv, "", options, NULL)) != -1;) {

@@ -83,6 +83,9 @@ def test_an_installation_works_after_it_is_moved(user, build_folder):
     assert_pkg_config_works(user, prefix)
     assert_static_pkg_config_works(user, prefix)
     assert_cmake_package_works(user, prefix)
+    for name in ("ophost", "ophostd"):
+        assert (prefix / f"share/man/man1/{name}.1").read_text().startswith(f".TH {name} 1")
+        assert f"-F _{name} " in (prefix / "share/bash-completion/completions" / name).read_text()
 
 
 def test_dpkg_installs_and_removes_the_debian_package(user, package):
