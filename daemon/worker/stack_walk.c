@@ -117,17 +117,32 @@ static void give_up(__attribute__((unused)) int number)
     raise(fatal_signal);
 }
 
-/* A call through a bad pointer leaves no code to unwind from, but its caller is on the stack. */
-static void back_out_of_bad_call(__attribute__((unused)) ucontext_t *context)
-{
 #if defined(__x86_64__)
+static greg_t *volatile moved_registers;
+
+/* A call through a bad pointer leaves no code to unwind from, but its caller is on the stack. */
+static void back_out_of_bad_call(ucontext_t *context)
+{
     greg_t *registers = context->uc_mcontext.gregs;
     if (fatal_signal == SIGSEGV && registers[REG_CR2] == registers[REG_RIP]) {
         registers[REG_RIP] = *(const greg_t *)registers[REG_RSP] - 1;
         registers[REG_RSP] += sizeof(greg_t);
+        moved_registers = registers;
     }
-#endif
 }
+
+/* For a core dump. */
+static void put_registers_back(void)
+{
+    if (moved_registers) {
+        moved_registers[REG_RIP] = moved_registers[REG_CR2];
+        moved_registers[REG_RSP] -= sizeof(greg_t);
+    }
+}
+#else
+#define back_out_of_bad_call(context) ((void)(context))
+#define put_registers_back() ((void)0)
+#endif
 
 static void walk(ucontext_t *context)
 {
@@ -154,15 +169,12 @@ void oph_stack_walk_report(int number, void *context)
         for (;;)
             pause();
     fatal_signal = number;
-    ucontext_t *interrupted = context;
-    static mcontext_t registers; /* for a core dump */
-    registers = interrupted->uc_mcontext;
     if (!sigsetjmp(escape, 1)) {
         is_walking = true;
-        walk(interrupted);
+        walk(context);
     }
     is_walking = false;
-    interrupted->uc_mcontext = registers;
+    put_registers_back();
     send_frames();
 }
 

@@ -5,7 +5,8 @@
 
 /* The comments mark the lines that a backtrace must name. */
 static const char c_source[] =
-    "#include <ophost/op.h>\n#include <pthread.h>\n#include <stdlib.h>\n#include <unistd.h>\n"
+    "#include <ophost/op.h>\n#include <pthread.h>\n#include <signal.h>\n"
+    "#include <stdlib.h>\n#include <unistd.h>\n"
     "#define APART __attribute__((noinline)) static\n"
     "static int64_t *volatile nowhere;\n"
     "static void (*volatile no_function)(void);\n"
@@ -20,6 +21,8 @@ static const char c_source[] =
     "  *nowhere = *(int64_t *)kind == 5 ? sink(0) : 1; // share\n"
     "}\n"
     "static void *stray(void *arg) { *nowhere = 1; return arg; } // stray\n"
+    "static void (*chained)(int);\n"
+    "static void chain(int number) { ((void (*)(int, long, long))chained)(number, 0, 8); }\n"
     "int faulty(oph_context *ctx, const oph_tensor *x, oph_tensor *y) {\n"
     "  int64_t kind = *(int64_t *)x->data, *out = y->data;\n"
     "  pthread_t thread;\n"
@@ -32,6 +35,7 @@ static const char c_source[] =
     "  if (kind == 7) no_function(); // faulty jumps\n"
     "  if (kind == 8) trample();\n"
     "  if (kind == 9 && !pthread_create(&thread, NULL, stray, NULL)) pause();\n"
+    "  if (kind == 10) { chained = signal(SIGSEGV, chain); *out = peek(); }\n"
     "  return 0;\n}\n";
 
 static const char cxx_source[] =
@@ -106,6 +110,8 @@ TEST_BOTH_WAYS(each_kind_of_crash_names_its_lines)
 
     /* The walk itself faults, which changes neither the cause nor the frames before. */
     REQUIRE_CONTAINS(crash(&op, 8, ABORT), c_frame("trample"));
+    /* The op's own handler calls the worker's with no context. */
+    crash(&op, 10, SEGFAULT);
 }
 
 TEST(an_exception_shows_where_it_was_thrown)
