@@ -38,13 +38,15 @@ static oph_status make_up(const struct oph_cli_call *call, struct oph_input_file
     if (strpbrk(file->path, "?*") || oph_dtype_is_bytes(spec->dtype))
         return oph_refuse(err, "%s: no values can be made up for it; give %s", file->path,
                           oph_dtype_is_bytes(spec->dtype) ? "a file" : "every extent");
+    oph_tensor *tensor;
     oph_status status =
-        oph_tensor_new(call->connection, spec->dtype, spec->ndim, spec->shape, &file->shared, err);
+        oph_tensor_new(call->connection, spec->dtype, spec->ndim, spec->shape, &tensor, err);
     if (status != OPH_OK)
         return oph_error_prefix(err, status, "%s: ", file->path);
-    spec->data = file->shared->data;
-    if (oph_size(file->shared))
-        fill(file->shared, oph_tensor_size_bytes(file->shared), seed);
+    file->shared = tensor;
+    spec->data = tensor->data;
+    if (oph_size(tensor))
+        fill(tensor, oph_tensor_size_bytes(tensor), seed);
     return OPH_OK;
 }
 

@@ -112,8 +112,8 @@ TEST(a_plugin_built_against_the_first_header_serves)
         "abi 1, x 2.5 of 2.32.1 on 1:0, shape 2:3 strides 3 offset 0, gap 0, parts 2:6, word two, "
         "attributes 1 0.5 3, state old, data # Its copy, scratch 96, threads 3, stream 0");
     ck_assert(oph_size(outputs[1]) == 4 && oph_size(outputs[2]) == 2);
-    ck_assert_mem_eq(outputs[1]->data, ((int64_t[]){0, 1, 4, 9}), 32);
-    ck_assert_mem_eq(outputs[2]->data, ((int64_t[]){7, 8}), 16);
+    ck_assert(memcmp(outputs[1]->data, (int64_t[]){0, 1, 4, 9}, 32) == 0);
+    ck_assert(memcmp(outputs[2]->data, (int64_t[]){7, 8}, 16) == 0);
     for (size_t i = 0; i < COUNT(outputs); i++)
         oph_tensor_free(outputs[i]);
     WAIT_UNTIL(strstr(test_read("daemon.log", NULL), "logged by the first header"));
