@@ -67,15 +67,25 @@ static oph_status await_gdb(long long worker, oph_error *err)
     return OPH_OK;
 }
 
-oph_status oph_debugger_attach(int pipe, oph_connection *connection, oph_error *err)
+static bool holds(const json_t *worker, const char *version)
+{
+    OPH_JSON_EACH (member, worker, "members")
+        if (holds(member, version))
+            return true;
+    return oph_streq(oph_json_text(worker, "version"), version);
+}
+
+oph_status oph_debugger_attach(int pipe, oph_connection *connection, const char *op, oph_error *err)
 {
     char *text;
-    json_auto_t *status = NULL;
-    OPH_TRY(oph_daemon_status(connection, &text, err));
-    OPH_TRY(oph_reply_parse(text, &status, err));
-    json_t *newest = json_array_get(json_object_get(status, "workers"), 0);
-    long long worker = json_integer_value(json_object_get(newest, "pid"));
-    if (!worker || dprintf(pipe, "%lld", worker) < 0)
-        return oph_error_set(err, OPH_UNAVAILABLE, "there is no worker for gdb");
-    return await_gdb(worker, err);
+    json_auto_t *about = NULL, *status = NULL;
+    OPH_TRY(oph_describe(connection, op, &text, err) ?: oph_reply_parse(text, &about, err));
+    OPH_TRY(oph_daemon_status(connection, &text, err) ?: oph_reply_parse(text, &status, err));
+    /* The newest comes first, and so before that of the version's trial. */
+    OPH_JSON_EACH (worker, status, "workers") {
+        long long pid = json_integer_value(json_object_get(worker, "pid"));
+        if (holds(worker, oph_json_text(about, "version")) && dprintf(pipe, "%lld", pid) > 0)
+            return await_gdb(pid, err);
+    }
+    return oph_error_set(err, OPH_UNAVAILABLE, "there is no worker for gdb");
 }

@@ -80,9 +80,7 @@ static oph_status bind_op(struct replay *replay, oph_error *err)
                           &replay->op, err));
     if (!(replay->arguments->given & OPH_OPTION_GDB))
         return OPH_OK;
-    /* For breakpoints. With no other build under way, the op's worker is also the newest. A variant
-     * that does not build matters only if the call needs it, and the call then says so. */
-    OPH_TRY(oph_list(replay->connection, NULL, err));
+    /* For breakpoints. A variant that does not build matters only if the call needs it. */
     oph_status status = oph_op_warm_on(replay->op, device_of(replay), err);
     return status == OPH_BUILD_ERROR ? OPH_OK : status;
 }
@@ -135,6 +133,6 @@ oph_status oph_command_replay(const struct oph_arguments *arguments, oph_error *
     OPH_TRY(oph_saved_call_unpack(&replay.saved, replay.connection, err));
     OPH_TRY(bind_op(&replay, err));
     if (debugger >= 0)
-        OPH_TRY(oph_debugger_attach(debugger, replay.connection, err));
+        OPH_TRY(oph_debugger_attach(debugger, replay.connection, oph_op_name(replay.op), err));
     return call_op(&replay, err) ?: print_outputs(&replay, err);
 }

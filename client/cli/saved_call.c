@@ -2,7 +2,6 @@
 #include "saved_call.h"
 
 #include "protocol/dtype.h"
-#include "protocol/hash.h"
 #include "protocol/saved_call.h"
 #include "protocol/scanner.h"
 #include "protocol/value.h"
@@ -49,11 +48,12 @@ oph_status oph_saved_call_read(struct oph_saved_call *call, const char *path, op
     call->path = path;
     OPH_TRY(read_rest(call, err));
     uint32_t size;
+    uint64_t seal;
     size_t left = (size_t)(call->end - call->bytes);
-    if (!call->bytes || left < sizeof size)
+    if (!call->bytes || left < sizeof size + sizeof seal)
         return damaged(call, err, "it is cut short");
     memcpy(&size, call->bytes, sizeof size);
-    if (be32toh(size) > left - sizeof size)
+    if (be32toh(size) > left - sizeof size - sizeof seal)
         return damaged(call, err, "it is cut short");
     const char *frame = call->bytes + sizeof size;
     call->next_part = frame + be32toh(size);
@@ -63,9 +63,11 @@ oph_status oph_saved_call_read(struct oph_saved_call *call, const char *path, op
     if (oph_get_int(root, "format", 0) != OPH_SAVED_CALL_FORMAT)
         return oph_refuse(err, "%s: it is of format %lld, and this ophost reads %d", path,
                           (long long)oph_get_int(root, "format", 0), OPH_SAVED_CALL_FORMAT);
-    uint64_t hash = oph_bytes_hash(call->next_part, (size_t)(call->end - call->next_part));
-    if (hash != (uint64_t)oph_get_int(root, "hash", 0))
-        return damaged(call, err, "its data is cut short or changed");
+    call->end -= sizeof seal;
+    memcpy(&seal, call->end, sizeof seal);
+    if (seal != oph_saved_call_seal(call->bytes, (size_t)(call->next_part - call->bytes),
+                                    call->next_part, (size_t)(call->end - call->next_part)))
+        return damaged(call, err, "it is cut short or changed");
     return oph_get_str(root, "op") ? OPH_OK : damaged(call, err, "it names no op");
 }
 

@@ -76,6 +76,7 @@ static inline struct oph_patience oph_connection_patience(const oph_connection *
 OPH_MUST_CHECK oph_status oph_options_copy(void *ours, size_t our_size, const void *theirs,
                                            oph_error *err);
 
+bool oph_definition_has(const struct oph_definition *definition, const char *op);
 void oph_definition_free(struct oph_definition *definition);
 
 #endif

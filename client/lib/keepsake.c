@@ -3,7 +3,6 @@
 
 #include "gpu.h"
 #include "layout.h"
-#include "protocol/hash.h"
 #include "protocol/saved_call.h"
 
 #include <errno.h>
@@ -151,15 +150,6 @@ static oph_status put_tensors(struct oph_keepsake *keepsake, const struct oph_sc
     return OPH_OK;
 }
 
-static bool defines(const struct oph_definition *definition, const char *name)
-{
-    msgpack_object_array ops = oph_get_array(&definition->reply.root, "ops");
-    for (uint32_t i = 0; i < ops.size; i++)
-        if (oph_streq(oph_as_str(&ops.ptr[i]), name))
-            return true;
-    return false;
-}
-
 /* What a replay needs to find the op. A graph may call any definition that is no graph. */
 static void put_origins(struct oph_writer *frame, const struct oph_binding *binding)
 {
@@ -174,7 +164,7 @@ static void put_origins(struct oph_writer *frame, const struct oph_binding *bind
     oph_put_array(frame, "definitions");
     OPH_HOLD(&connection->lock);
     OPH_EACH (definition, connection->definitions)
-        if (defines(definition, op->name) || (op->is_graph && !definition->last_use))
+        if (oph_definition_has(definition, op->name) || (op->is_graph && !definition->last_use))
             oph_put_str(frame, NULL, definition->manifest);
     oph_put_end(frame);
 }
@@ -233,9 +223,12 @@ static oph_status write_file(const struct oph_keepsake *keepsake, const oph_op *
     OPH_AUTO_CLOSE int fd = mkostemps(out_path, (int)strlen(".call"), O_CLOEXEC);
     if (fd < 0)
         return oph_error_errno(err, OPH_UNAVAILABLE, "cannot make a file in %s", folder);
+    uint64_t seal = oph_saved_call_seal(keepsake->frame.buffer.data, keepsake->frame.buffer.size,
+                                        keepsake->parts, keepsake->size_bytes);
     if (write_all(fd, OPH_SAVED_CALL_MAGIC, strlen(OPH_SAVED_CALL_MAGIC)) &&
         write_all(fd, keepsake->frame.buffer.data, keepsake->frame.buffer.size) &&
-        write_all(fd, keepsake->parts, keepsake->size_bytes))
+        write_all(fd, keepsake->parts, keepsake->size_bytes) &&
+        write_all(fd, (const char *)&seal, sizeof seal))
         return OPH_OK;
     oph_status status = oph_error_errno(err, OPH_UNAVAILABLE, "cannot write %s", out_path);
     unlink(out_path);
@@ -252,8 +245,6 @@ static oph_status save(struct oph_keepsake *keepsake, const oph_op *op, const ch
     if (__atomic_fetch_add(&op->connection->n_saved, 1, __ATOMIC_RELAXED) >= MAX_FILES)
         return oph_error_set(err, OPH_LIMIT_EXCEEDED, "a connection saves at most %d", MAX_FILES);
     oph_put_str(&keepsake->frame, "error", error);
-    oph_put_int(&keepsake->frame, "hash",
-                (int64_t)oph_bytes_hash(keepsake->parts, keepsake->size_bytes));
     return oph_writer_finish(&keepsake->frame, err) ?: write_file(keepsake, op, out_path, err);
 }
 

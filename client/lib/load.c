@@ -96,7 +96,7 @@ oph_status oph_load(oph_connection *connection, const char *path, char **out_jso
     return report_give(&report, out_json, err) ?: result;
 }
 
-static bool defines(const struct oph_definition *definition, const char *op)
+bool oph_definition_has(const struct oph_definition *definition, const char *op)
 {
     msgpack_object_array ops = oph_get_array(&definition->reply.root, "ops");
     for (uint32_t i = 0; i < ops.size; i++)
@@ -110,7 +110,7 @@ static bool is_outdated(const struct oph_definition *definition)
     msgpack_object_array ops = oph_get_array(&definition->reply.root, "ops");
     for (uint32_t i = 0; i < ops.size; i++) {
         const struct oph_definition *later = definition->next;
-        while (later && !defines(later, oph_as_str(&ops.ptr[i])))
+        while (later && !oph_definition_has(later, oph_as_str(&ops.ptr[i])))
             later = later->next;
         if (!later)
             return false;

@@ -13,6 +13,6 @@ if(OPHOST_SANITIZE)
   target_link_libraries(ophost-worker PRIVATE -Wl,--no-as-needed stdc++)
 else()
   # The unwinder must be there before a crash, and one more library would slow each start.
-  target_link_options(ophost-worker PRIVATE -static-libgcc)
+  target_link_options(ophost-worker PRIVATE -static-libgcc LINKER:--wrap=_dl_find_object)
 endif()
 ophost_helper_program(ophost-worker)

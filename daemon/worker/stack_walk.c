@@ -50,6 +50,31 @@ static const struct link_map *library_at(uintptr_t address)
     return found && address < (uintptr_t)found->l_ld ? found : NULL;
 }
 
+#ifdef DLFO_EH_SEGMENT_TYPE
+static int find_tables(struct dl_phdr_info *info, __attribute__((unused)) size_t size, void *arg)
+{
+    struct dl_find_object *object = arg;
+    uintptr_t address = (uintptr_t)object->dlfo_map_start - info->dlpi_addr;
+    bool is_here = false;
+    object->dlfo_eh_frame = NULL;
+    for (const ElfW(Phdr) *part = info->dlpi_phdr; part < info->dlpi_phdr + info->dlpi_phnum;
+         part++) {
+        is_here |= part->p_type == PT_LOAD && address - part->p_vaddr < part->p_memsz;
+        if (part->p_type == DLFO_EH_SEGMENT_TYPE)
+            object->dlfo_eh_frame = (void *)(info->dlpi_addr + part->p_vaddr);
+    }
+    return is_here;
+}
+
+/* What the unwinder needs of _dl_find_object, which alone would tie a wheel to glibc 2.35. */
+int oph_find_object(void *address, struct dl_find_object *object) __asm__("__wrap__dl_find_object");
+int oph_find_object(void *address, struct dl_find_object *object)
+{
+    *object = (struct dl_find_object){.dlfo_map_start = address};
+    return dl_iterate_phdr(find_tables, object) ? 0 : -1;
+}
+#endif
+
 static _Unwind_Reason_Code take_frame(struct _Unwind_Context *context,
                                       __attribute__((unused)) void *arg)
 {

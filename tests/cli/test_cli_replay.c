@@ -1,5 +1,6 @@
 /* A failed call is saved as it was before the op ran, and `ophost replay` makes it again. */
 #include "cli.h"
+#include "protocol/saved_call.h"
 
 #include <glob.h>
 #include <sys/stat.h>
@@ -176,13 +177,18 @@ TEST(a_defined_op_travels_in_the_file_and_saving_has_bounds)
     oph_disconnect(connection);
 }
 
-static void refuse_changed(const char *path, const char *old, const char *new, const char *cause)
+static void refuse_changed(const char *path, const char *old, const char *new, bool is_sealed,
+                           const char *cause)
 {
     size_t size;
     char *bytes = test_read(path, &size), *place = memmem(bytes, size, old, strlen(old));
     REQUIRE(place, "the file has no %s", old);
     for (; *new; new ++)
         *place++ = *new;
+    /* After the magic come the frame, the one input and the seal. */
+    uint64_t seal = oph_saved_call_seal(bytes + 8, size - 24, bytes + size - 16, 8);
+    if (is_sealed)
+        memcpy(bytes + size - 8, &seal, 8);
     test_write_bytes("changed", bytes, size);
     REQUIRE_FAILURE(cause, "replay", "changed");
 }
@@ -197,9 +203,11 @@ TEST(a_damaged_file_is_refused_with_its_name)
         test_write_bytes("cut", bytes, cuts[i]);
         REQUIRE_FAILURE("cut: the file is damaged", "replay", "cut");
     }
-    refuse_changed(path, "format\1", "format\2", "it is of format 2, and this ophost reads 1");
-    refuse_changed(path, "int64", "int32", "an input does not fit its data");
-    refuse_changed(path, "size\10", "size\11", "an input has no data");
+    refuse_changed(path, "format\1", "format\2", true,
+                   "it is of format 2, and this ophost reads 1");
+    refuse_changed(path, "int64", "int32", true, "an input does not fit its data");
+    refuse_changed(path, "size\10", "size\11", true, "an input has no data");
+    refuse_changed(path, "cpu", "gpu", false, "it is cut short or changed");
     REQUIRE_FAILURE("1.npy: this is not a file that --save-failed wrote", "replay", "1.npy");
     REQUIRE_FAILURE("cannot read nothing", "replay", "nothing");
     REQUIRE_FAILURE("cannot read frail", "replay", "frail");
