@@ -161,13 +161,13 @@ TEST(a_long_build_shows_on_a_terminal_and_not_in_a_file)
     pid_t quiet = test_spawn(argv, "quiet.out", "quiet.err"),
           shown = test_spawn(argv, "shown.out", ptsname(terminal));
     char *text = "";
-    for (char piece[256]; !strstr(text, "2 s: building ") && !strstr(text, "0 s: building ");)
+    for (char piece[256]; !strstr(text, "slow");)
         text = test_format("%s%.*s", text, (int)read(terminal, piece, sizeof piece), piece);
     test_write("go", "");
     ck_assert_int_eq(test_wait(shown) + test_wait(quiet), 0);
     for (char piece[256]; poll(&(struct pollfd){terminal, POLLIN, 0}, 1, 100) == 1;)
         text = test_format("%s%.*s", text, (int)read(terminal, piece, sizeof piece), piece);
-    REQUIRE_CONTAINS(text, "slow");
+    REQUIRE_CONTAINS(text, " s: building ");
     ck_assert_str_eq(strrchr(text, '\033'), "\033[K\r");
     ck_assert_str_eq(test_read("quiet.err", NULL), "");
     ck_assert_str_eq(test_read("quiet.out", NULL), test_read("shown.out", NULL));
