@@ -45,23 +45,26 @@ static oph_status report_give(const struct report *report, char **out_json, oph_
     return OPH_OK;
 }
 
-static oph_status load_one(oph_connection *connection, const char *path, bool is_doubtful,
-                           struct report *report, oph_error *err)
+/* A plugin that cannot be packed is no failure here: `packed` then has its error. */
+static oph_status pack_one(oph_connection *connection, const char *path, int *out_pack,
+                           struct oph_message *packed, oph_error *err)
 {
-    OPH_AUTO_CLOSE int pack = memfd_create("ophost-pack", MFD_CLOEXEC);
-    if (pack < 0)
+    *out_pack = memfd_create("ophost-pack", MFD_CLOEXEC);
+    if (*out_pack < 0)
         return oph_error_errno(err, OPH_LIMIT_EXCEEDED, "cannot pack %s", path);
-    OPH_MESSAGE(packed);
-    OPH_TRY(oph_spawn_packer(connection, path, pack, &packed, err));
-    if (is_doubtful && oph_get_bool(&packed.root, "unmarked"))
-        return OPH_OK;
-    char name[NAME_MAX + 1];
-    oph_plugin_name(name, path, oph_plugin_is_file(path));
+    return oph_spawn_packer(connection, path, *out_pack, packed, err);
+}
+
+static oph_status send_pack(oph_connection *connection, const char *path, const char *name,
+                            int pack, const msgpack_object *packed, struct report *report,
+                            oph_error *err)
+{
     OPH_WRITER(request);
     oph_put_str(&request, "call", "load");
     oph_put_str(&request, "name", name);
     oph_put_str(&request, "path", path);
-    oph_put_object(&request, "packed", &packed.root);
+    if (packed)
+        oph_put_object(&request, "packed", packed);
     OPH_ANSWER(answer);
     oph_status status = oph_ask(connection, &request, pack, NULL, &answer, err);
     pthread_mutex_lock(&connection->lock);
@@ -70,6 +73,19 @@ static oph_status load_one(oph_connection *connection, const char *path, bool is
     if (status == OPH_OK || status == OPH_BUILD_ERROR)
         OPH_TRY(report_add(report, &answer.reply.root, err));
     return status;
+}
+
+static oph_status load_one(oph_connection *connection, const char *path, bool is_doubtful,
+                           struct report *report, oph_error *err)
+{
+    OPH_AUTO_CLOSE int pack = -1;
+    OPH_MESSAGE(packed);
+    OPH_TRY(pack_one(connection, path, &pack, &packed, err));
+    if (is_doubtful && oph_get_bool(&packed.root, "unmarked"))
+        return OPH_OK;
+    char name[NAME_MAX + 1];
+    oph_plugin_name(name, path, oph_plugin_is_file(path));
+    return send_pack(connection, path, name, pack, &packed.root, report, err);
 }
 
 oph_status oph_load(oph_connection *connection, const char *path, char **out_json, oph_error *err)
@@ -94,6 +110,43 @@ oph_status oph_load(oph_connection *connection, const char *path, char **out_jso
     if (!report.plugins)
         return oph_no_plugins(path, err);
     return report_give(&report, out_json, err) ?: result;
+}
+
+oph_status oph_pack_plugins(oph_connection *connection, const char *path, oph_pack_taker take,
+                            void *arg, oph_error *err)
+{
+    if (!connection || !path || !take)
+        return oph_error_null(err, "the connection, the path or take");
+    OPH_STRINGS(plugins);
+    OPH_TRY(oph_find_plugins(path, &plugins, NULL, err));
+    bool has_any = false;
+    for (size_t i = 0; i < plugins.count; i++) {
+        const char *found = plugins.items[i];
+        OPH_AUTO_CLOSE int pack = -1;
+        OPH_MESSAGE(packed);
+        OPH_TRY(pack_one(connection, found, &pack, &packed, err));
+        if (oph_plugin_is_doubtful(path, found) && oph_get_bool(&packed.root, "unmarked"))
+            continue;
+        OPH_TRY(oph_get_error(&packed.root, err));
+        char name[NAME_MAX + 1];
+        oph_plugin_name(name, found, oph_plugin_is_file(found));
+        if (!take(arg, name, found, pack))
+            return oph_error_set(err, OPH_CANCELLED, "the pack of %s was not taken", found);
+        has_any = true;
+    }
+    return has_any ? OPH_OK : oph_no_plugins(path, err);
+}
+
+oph_status oph_load_pack(oph_connection *connection, const char *name, const char *path, int pack,
+                         char **out_json, oph_error *err)
+{
+    if (!connection || !name || !path)
+        return oph_error_null(err, "the connection, the name or the path");
+    if (pack < 0)
+        return oph_error_set(err, OPH_INVALID_ARGUMENT, "the pack is %d, expected an fd", pack);
+    OPH_AUTO(report_fini) struct report report = {0};
+    oph_status status = send_pack(connection, path, name, pack, NULL, &report, err);
+    return report.plugins ? report_give(&report, out_json, err) ?: status : status;
 }
 
 static bool defines(const struct oph_definition *definition, const char *op)

@@ -209,6 +209,40 @@ static PyObject *connection_load(struct oph_py_connection *self, PyObject *path_
     return oph_py_take_json(ok, json);
 }
 
+/* Runs without the GIL. An exception stays set until oph_pack_plugins has returned. */
+static bool take_pack(void *take, const char *name, const char *path, int pack)
+{
+    PyGILState_STATE state = PyGILState_Ensure();
+    PyObject *result = PyObject_CallFunction(take, "yyi", name, path, pack);
+    bool is_taken = result != NULL;
+    Py_XDECREF(result);
+    PyGILState_Release(state);
+    return is_taken;
+}
+
+static PyObject *connection_pack(struct oph_py_connection *self, PyObject *args)
+{
+    oph_error err;
+    const char *path;
+    PyObject *take;
+    if (!PyArg_ParseTuple(args, "yO", &path, &take) ||
+        !OPH_PY_TRY(self, &err, oph_pack_plugins(self->connection, path, take_pack, take, &err)))
+        return NULL;
+    Py_RETURN_NONE;
+}
+
+static PyObject *connection_load_pack(struct oph_py_connection *self, PyObject *args)
+{
+    oph_error err;
+    char *json = NULL;
+    const char *name, *path;
+    int pack;
+    bool ok =
+        PyArg_ParseTuple(args, "yyi", &name, &path, &pack) &&
+        OPH_PY_TRY(self, &err, oph_load_pack(self->connection, name, path, pack, &json, &err));
+    return oph_py_take_json(ok, json);
+}
+
 static PyObject *connection_define(struct oph_py_connection *self, PyObject *text)
 {
     oph_error err;
@@ -293,6 +327,8 @@ static PyMethodDef methods[] = {
     {"empty", OPH_PY_METHOD(connection_empty), METH_VARARGS, NULL},
     {"list", OPH_PY_METHOD(connection_list), METH_NOARGS, NULL},
     {"load", OPH_PY_METHOD(connection_load), METH_O, NULL},
+    {"load_pack", OPH_PY_METHOD(connection_load_pack), METH_VARARGS, NULL},
+    {"pack", OPH_PY_METHOD(connection_pack), METH_VARARGS, NULL},
     {"poll", OPH_PY_METHOD(connection_poll), METH_NOARGS, NULL},
     {"poll_fd", OPH_PY_METHOD(connection_poll_fd), METH_NOARGS, NULL},
     {"stats", OPH_PY_METHOD(connection_stats), METH_NOARGS, NULL},

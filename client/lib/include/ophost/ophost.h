@@ -297,6 +297,16 @@ OPH_API OPH_MUST_CHECK oph_status oph_describe(oph_connection *connection, const
  * With OPH_BUILD_ERROR, out_json is set too, and says how each plugin fared. */
 OPH_API OPH_MUST_CHECK oph_status oph_load(oph_connection *connection, const char *path,
                                            char **out_json, oph_error *err);
+/* The two halves of oph_load, for a daemon on another machine. oph_pack_plugins gives `take` each
+ * plugin's name, its path, and a file that holds its pack from offset 0; all are borrowed. It stops
+ * at the first plugin that cannot be read, and with OPH_CANCELLED when `take` returns false. */
+typedef bool (*oph_pack_taker)(void *arg, const char *name, const char *path, int pack);
+OPH_API OPH_MUST_CHECK oph_status oph_pack_plugins(oph_connection *connection, const char *path,
+                                                   oph_pack_taker take, void *arg, oph_error *err);
+/* Borrows `pack`. `path` is only shown, in the status and in errors. */
+OPH_API OPH_MUST_CHECK oph_status oph_load_pack(oph_connection *connection, const char *name,
+                                                const char *path, int pack, char **out_json,
+                                                oph_error *err);
 /* Removes a plugin that oph_load added. Ops that are already bound go on serving. */
 OPH_API OPH_MUST_CHECK oph_status oph_unload(oph_connection *connection, const char *plugin,
                                              oph_error *err);
