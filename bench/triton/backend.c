@@ -4,7 +4,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { TYPE_FP32 = 11, MEMORY_CPU = 0, COMPLETE_FINAL = 1, RELEASE_ALL = 1 };
+enum {
+    TYPE_FP32 = 11,
+    MEMORY_CPU = 0,
+    COMPLETE_FINAL = 1,
+    RELEASE_ALL = 1
+};
 
 void *TRITONBACKEND_RequestInput(void *request, const char *name, void **input);
 void *TRITONBACKEND_InputProperties(void *input, const char **name, int *type,

@@ -9,7 +9,7 @@ import sys
 import tempfile
 import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 
 import numpy as np
@@ -262,6 +262,7 @@ def test_no_row_is_lost_when_a_node_is_killed_in_mid_job(nodes, cluster, send, t
             os.kill(parent_of(keeper), signal.SIGSTOP)
             os.kill(keeper, signal.SIGKILL)
             wait_until(lambda: not theirs & programs())
+            wait([rows], timeout=1)  # time in which to fail, if it is going to
         finally:
             nodes.kill(nodes.other)
             killed.touch()

@@ -50,17 +50,21 @@ class Catalogue:
                 raise NotFound(f'no plugin "{plugin}" has been loaded')
             await self._change({k: v for k, v in self._snapshots.items() if k != plugin})
 
-    async def settle(self, node_id: str) -> None:
-        """Brings one node up to date: a new one, or one whose daemon or keeper has ended."""
+    async def settle(self, node_id: str) -> bool:
+        """Brings one node up to date: a new one, or one whose daemon or keeper has ended.
 
-        async def send(keeper: Any) -> None:
+        False if the node has died.
+        """
+
+        async def send(keeper: Any) -> bool:
             # A keeper takes requests in the order of sending, so a later edit has the last word.
             # The wait is outside the lock, so that nodes that join together build side by side.
             async with self._editing:
                 reply = keeper.settle.remote(self._snapshots)
             await reply
+            return True
 
-        await self._ask(node_id, send)
+        return bool(await self._ask(node_id, send))
 
     async def close(self) -> None:
         async with self._editing:

@@ -10,6 +10,7 @@ import contextlib
 import os
 import tempfile
 import threading
+import time
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -36,6 +37,7 @@ __all__ = ["Cluster", "ClusterOp", "connect"]
 
 _HASH_BYTES = 32  # which end a pack
 _MAX_TRIES = 5
+_DYING_S = 30  # in which Ray ends the processes of a dead node
 
 
 def connect(
@@ -194,7 +196,9 @@ class Cluster:
 
     def _settle(self) -> None:
         _check_ray()
-        self._ask("settle", ray.get_runtime_context().get_node_id())
+        if not self._ask("settle", ray.get_runtime_context().get_node_id()):
+            time.sleep(_DYING_S)
+            raise Unavailable("Ray has declared this node dead")
 
     def _detach(self) -> None:
         _process.addresses.pop(self._id, None)
