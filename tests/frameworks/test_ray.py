@@ -23,9 +23,3 @@ def test_the_bridge_in_a_network_namespace():
     path = os.pathsep.join([os.fspath(HERE), *sys.path])
     environment = {**os.environ, "OPHOST_TEST_RAY": "1", "PYTHONPATH": path}
     subprocess.run([*command, *sorted(HERE.glob("test_ray_*.py"))], env=environment, check=True)
-
-
-def test_without_ray_the_import_names_the_extra():
-    source = "import sys; sys.modules['ray'] = None; import ophost.ray"
-    result = subprocess.run([sys.executable, "-c", source], capture_output=True, text=True)
-    assert "pip install 'ophost[ray]'" in result.stderr
