@@ -100,4 +100,5 @@ clean:
 	rm -rf $(BUILD) $(DIST)
 
 include python.mk
+include bench/triton.mk
 include gpu.mk

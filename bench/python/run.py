@@ -9,7 +9,15 @@ from pathlib import Path
 
 from measure import Settings
 
-PARTS = ["small_calls", "large_calls", "bundled_ops", "kernels", "graphs", "torch_operator"]
+PARTS = [
+    "small_calls",
+    "large_calls",
+    "bundled_ops",
+    "kernels",
+    "graphs",
+    "torch_operator",
+    "triton_peer",
+]
 PACKAGES = ["ophost", "numpy", "torch", "onnxruntime", "grpcio", "apache-tvm-ffi", "iceoryx2"]
 
 

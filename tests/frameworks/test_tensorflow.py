@@ -232,7 +232,11 @@ def test_edge_tensors_keep_rank_dtype_and_values(host, mode, tf):
         for shape in [(), (0,), (2, 0)]:
             x = tf.ones(shape, dtype)
             assert_same(np.asarray(copy(x).numpy()), np.asarray(x.numpy()))
-    with pytest.raises(tf.errors.OpError, match='op "count_up"'):
+    # When it traces, TensorFlow meets the shape first.
+    kind, words = (
+        (ValueError, "too large") if mode is tf.function else (tf.errors.OpError, "count_up")
+    )
+    with pytest.raises(kind, match=words):
         mode(ophost.tensorflow.wrap(host.ops.count_up))(out_shape=(2**62, 2))
 
 
