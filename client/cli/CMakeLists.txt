@@ -6,6 +6,5 @@ file(GLOB sources CONFIGURE_DEPENDS *.c)
 list(FILTER sources EXCLUDE REGEX "/npy_[a-z]*\\.c$")
 add_executable(ophost_cli ${sources})
 set_target_properties(ophost_cli PROPERTIES OUTPUT_NAME ophost)
-target_link_libraries(ophost_cli PRIVATE ophost_npy ophost_static ophost_protocol_headers
-                      PkgConfig::jansson)
+target_link_libraries(ophost_cli PRIVATE ophost_npy ophost_tester PkgConfig::jansson)
 install(TARGETS ophost_cli RUNTIME DESTINATION bin)

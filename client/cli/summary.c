@@ -1,6 +1,7 @@
 /* Summarises a tensor of any dtype. */
 #include "summary.h"
 
+#include "element.h"
 #include "npy.h"
 
 #include <math.h>
@@ -8,51 +9,6 @@
 #define FIRST_COUNT 8
 #define SHOWN_DIGITS 7
 #define SHOWN_STRING_BYTES ((size_t)64)
-
-/* A long double holds every 64-bit integer exactly. Complex numbers count as two elements. */
-static long double element(const oph_tensor *tensor, int64_t i)
-{
-#define AT(type) (((const type *)tensor->data)[i])
-#define SMALL(code, dtype)                                                                         \
-    case code:                                                                                     \
-        return oph_##dtype##_to_float(AT(oph_##dtype))
-    int bits = tensor->dtype.bits;
-    switch (tensor->dtype.code) {
-    case OPH_CODE_INT:
-        return bits == 4    ? oph_int4_get(tensor->data, i)
-               : bits == 8  ? AT(int8_t)
-               : bits == 16 ? AT(int16_t)
-               : bits == 32 ? AT(int32_t)
-                            : AT(int64_t);
-    case OPH_CODE_UINT:
-        return bits == 4    ? (unsigned)oph_uint4_get(tensor->data, i)
-               : bits == 8  ? AT(uint8_t)
-               : bits == 16 ? AT(uint16_t)
-               : bits == 32 ? AT(uint32_t)
-                            : AT(uint64_t);
-    case OPH_CODE_BOOL:
-        return AT(uint8_t) != 0;
-    case OPH_CODE_FLOAT4_E2M1FN:
-        return oph_float4_e2m1fn_get(tensor->data, i);
-        SMALL(OPH_CODE_BFLOAT, bfloat16);
-        SMALL(OPH_CODE_FLOAT8_E3M4, float8_e3m4);
-        SMALL(OPH_CODE_FLOAT8_E4M3, float8_e4m3);
-        SMALL(OPH_CODE_FLOAT8_E4M3B11FNUZ, float8_e4m3b11fnuz);
-        SMALL(OPH_CODE_FLOAT8_E4M3FN, float8_e4m3fn);
-        SMALL(OPH_CODE_FLOAT8_E4M3FNUZ, float8_e4m3fnuz);
-        SMALL(OPH_CODE_FLOAT8_E5M2, float8_e5m2);
-        SMALL(OPH_CODE_FLOAT8_E5M2FNUZ, float8_e5m2fnuz);
-        SMALL(OPH_CODE_FLOAT8_E8M0FNU, float8_e8m0fnu);
-    case OPH_CODE_COMPLEX:
-        return bits == 64 ? AT(float) : AT(double);
-    default:
-        return bits == 16   ? oph_float16_to_float(AT(oph_float16))
-               : bits == 32 ? AT(float)
-                            : AT(double);
-    }
-#undef SMALL
-#undef AT
-}
 
 /* What JSON's numbers cannot hold becomes a string. */
 static json_t *json_of_real(double value)
@@ -106,9 +62,9 @@ static json_t *json_of_element(const oph_tensor *tensor, int64_t i)
     if (oph_dtype_is_bytes(tensor->dtype))
         return json_of_string(tensor, i);
     if (tensor->dtype.code == OPH_CODE_COMPLEX)
-        return json_sprintf("%.*Lg%+.*Lgj", SHOWN_DIGITS, element(tensor, 2 * i), SHOWN_DIGITS,
-                            element(tensor, 2 * i + 1));
-    return json_of_number(tensor->dtype, element(tensor, i));
+        return json_sprintf("%.*Lg%+.*Lgj", SHOWN_DIGITS, oph_element_get(tensor, 2 * i),
+                            SHOWN_DIGITS, oph_element_get(tensor, 2 * i + 1));
+    return json_of_number(tensor->dtype, oph_element_get(tensor, i));
 }
 
 /* NaNs are counted, and left out of the rest. */
@@ -120,7 +76,7 @@ static json_t *statistics(const oph_tensor *tensor)
     int64_t size = tensor->dtype.code == OPH_CODE_COMPLEX ? 0 : oph_size(tensor), nans = 0;
     long double min = INFINITY, max = -INFINITY, sum = 0;
     for (int64_t i = 0; i < size; i++) {
-        long double value = element(tensor, i);
+        long double value = oph_element_get(tensor, i);
         if (isnan(value)) {
             nans++;
         } else {

@@ -17,7 +17,7 @@
  *     Puts a version into the cache, and checks all of its manifest. It comes from `path`, a
  *     plugin's absolute folder or kernel file; from `manifest`, YAML or JSON text with no folder;
  * or from a pack.
- *  -> {hash, version, group, data: [name], files: [{path, stamp}],
+ *  -> {hash, version, group, data: [name], files: [{path, stamp}], examples,
  *      ops: [{name, schema, reentrant, first_variant, abi, args, returns, status,
  *             hooks: {infer, check, create, destroy}, signature_names: [combination],
  *             devices: {KIND: {abi to hooks, grid, block, shared_bytes, waits_for_device}}}]}
@@ -26,7 +26,7 @@
  * digits of `hash`. `group`, and `abi` to `status`, are text or nil. `hooks` has the symbol of each
  *     hook that the op has, which is the same in every variant's library. `files` is empty without
  *     `path`; else it has every path that was read, or looked for and missing, with its
- *     oph_file_stamp from before.
+ *     oph_file_stamp from before. protocol/testing.h gives the form of `examples`.
  *  -> {error, files, op_names: [name], unmarked}, with as many of the ops' names as could be told.
  *     A graph that calls ops fails with `needs`, their names, until it is read with
  *     uses: [{version, op, module}], where `op` is as above. A kernel's has the number of its

@@ -1,6 +1,7 @@
 /* Writes the description of each op. */
 #include "describe.h"
 
+#include "manifest_examples.h"
 #include "prototype.h"
 
 static void put_hooks(struct oph_writer *reply, const struct oph_manifest_op *op, bool compiles)
@@ -80,6 +81,7 @@ void oph_put_manifest(struct oph_writer *reply, const struct oph_manifest *manif
     oph_put_end(reply);
 
     oph_put_modules(reply, manifest);
+    oph_put_examples(reply, manifest);
     oph_put_array(reply, "ops");
     for (size_t i = 0; i < manifest->n_ops; i++)
         put_op(reply, manifest, &manifest->ops[i]);

@@ -237,7 +237,7 @@ static oph_status read_manifest(const char *file, struct oph_bytes text,
         return oph_yaml_fail(root, err, "a manifest is a map, with keys such as \"ops:\"");
     OPH_TRY(oph_manifest_expand_sima(&root, err));
     out_manifest->root = root;
-    OPH_TRY(oph_yaml_check_keys(root, KEYS, "", err));
+    OPH_TRY(oph_yaml_check_keys(root, KEYS, err));
     if (oph_yaml_get(root, "graph"))
         OPH_TRY(oph_manifest_read_graph(out_manifest, files, err));
     OPH_TRY(oph_manifest_read_modules(out_manifest, files, err));

@@ -69,6 +69,8 @@ struct oph_manifest_op {
     struct oph_convention convention;
     struct oph_scope scope;
     bool reentrant;
+    struct oph_manifest_example *examples;
+    size_t n_examples;
     const struct oph_kernel *kernel; /* what it is compiled from, or NULL */
     size_t module;                   /* that has it */
     /* Of a graph, whose `kernel` is only a description. */

@@ -104,7 +104,7 @@ static oph_status read_form(struct oph_manifest_op *form, const struct oph_yaml 
 {
     bool is_cpu = form->kind == OPH_DEVICE_CPU;
     const char *code;
-    OPH_TRY(oph_yaml_check_keys(entry, is_cpu ? CPU_KEYS : DEVICE_KEYS, "", err));
+    OPH_TRY(oph_yaml_check_keys(entry, is_cpu ? CPU_KEYS : DEVICE_KEYS, err));
     form->call = is_cpu ? form->call : entry;
     form->code = oph_yaml_get(entry, "code");
     OPH_TRY(oph_yaml_text(form->code, "code", &code, err));
@@ -120,7 +120,7 @@ static oph_status find_entries(const struct oph_yaml *body,
 {
     const struct oph_yaml *node = oph_yaml_get(body, "devices"), *devices;
     OPH_TRY(oph_yaml_map(node, "devices", &devices, err));
-    OPH_TRY(oph_yaml_check_keys(devices, "cpu cuda opencl", "", err));
+    OPH_TRY(oph_yaml_check_keys(devices, "cpu cuda opencl", err));
     if (!devices->count)
         out_entries[OPH_DEVICE_CPU] = oph_yaml_new(body, OPH_YAML_MAP);
     for (size_t i = 0; i < devices->count; i++) {

@@ -205,7 +205,7 @@ static oph_status read_target(struct oph_target_flags *target, struct oph_yaml_e
                              target->target);
     OPH_TRY_AT(entry.key, oph_target_check_name(target->target, err));
     OPH_TRY(oph_yaml_map(entry.value, target->target, &body, err));
-    OPH_TRY(oph_yaml_check_keys(body, "flags constants", "", err));
+    OPH_TRY(oph_yaml_check_keys(body, "flags constants", err));
     return read_flags_and_constants(&target->flags, body, err);
 }
 

@@ -1,6 +1,7 @@
 /* Reads a manifest's Python text, and makes an op of each kernel in it. */
 #include "manifest.h"
 
+#include "manifest_examples.h"
 #include "names.h"
 
 /* For text whose lines are those of no file. */
@@ -35,7 +36,7 @@ static oph_status read_piece(const struct oph_yaml *map, struct oph_kernel_sourc
 {
     const struct oph_yaml *text = oph_yaml_get(map, "text"), *line = oph_yaml_get(map, "line");
     if (map->kind == OPH_YAML_MAP)
-        OPH_TRY(oph_yaml_check_keys(map, "text file line", "", err));
+        OPH_TRY(oph_yaml_check_keys(map, "text file line", err));
     if (!text || text->kind != OPH_YAML_TEXT)
         return oph_yaml_fail(map, err,
                              "\"kernels\" takes Python text, or a list of maps with \"text\", and "
@@ -129,10 +130,10 @@ static oph_status read_entry(const struct oph_manifest *manifest, struct oph_man
     OPH_TRY(oph_manifest_check_op_keys(op->body, err));
     for (size_t i = 0; i < op->body->count; i++) {
         const struct oph_yaml *key = op->body->entries[i].key;
-        if (!oph_text_is_among(key->text, "doc gradient"))
+        if (!oph_text_is_among(key->text, "doc gradient examples"))
             return oph_yaml_fail(key, err,
-                                 "op \"%s\" is the kernel at %s:%zu, so it takes only \"doc\" and "
-                                 "\"gradient\" here, and not \"%s\"",
+                                 "op \"%s\" is the kernel at %s:%zu, so it takes only \"doc\", "
+                                 "\"gradient\" and \"examples\" here, and not \"%s\"",
                                  name, op->place->file, op->place->line, key->text);
     }
     return OPH_OK;
@@ -153,6 +154,7 @@ oph_status oph_manifest_add_generated(struct oph_manifest *manifest, struct oph_
     }
     if (op.graph && op.summary->infers)
         OPH_TRY(oph_schema_add_trait(op.schema, OPH_HAS_INFER, err));
+    OPH_TRY(oph_manifest_read_examples(&op, err));
     const struct oph_manifest_op common = op;
     OPH_EACH_DEVICE_KIND (kind) {
         if (kind == OPH_DEVICE_CPU)

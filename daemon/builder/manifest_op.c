@@ -2,12 +2,12 @@
 #include "manifest.h"
 
 #include "import/c_names.h"
+#include "manifest_examples.h"
 
 #define KEYS                                                                                       \
     "doc types signatures inputs outputs attrs requires scratch function abi args returns status " \
     "infer check create destroy stateful reentrant specialize sources devices sync grid block "    \
-    "shared_bytes gradient " OPH_OP_COMPILER_KEYS
-#define LATER_KEYS "examples"
+    "shared_bytes gradient examples " OPH_OP_COMPILER_KEYS
 
 const char *const oph_hook_keys[] = {[OPH_HOOK_INFER] = "infer",
                                      [OPH_HOOK_CHECK] = "check",
@@ -197,7 +197,7 @@ oph_status oph_manifest_read_call(struct oph_manifest_op *form, oph_error *err)
 
 oph_status oph_manifest_check_op_keys(const struct oph_yaml *body, oph_error *err)
 {
-    return oph_yaml_check_keys(body, KEYS, LATER_KEYS, err);
+    return oph_yaml_check_keys(body, KEYS, err);
 }
 
 oph_status oph_manifest_read_op(struct oph_yaml_entry entry, struct oph_manifest_op *out_op,
@@ -212,5 +212,6 @@ oph_status oph_manifest_read_op(struct oph_yaml_entry entry, struct oph_manifest
     OPH_TRY(oph_yaml_bool(oph_yaml_get(body, "reentrant"), "reentrant", &out_op->reentrant, err));
     OPH_TRY(oph_manifest_read_scope(body, &out_op->scope, err));
     OPH_TRY(oph_manifest_read_sources(body, false, &out_op->sources, err));
+    OPH_TRY(oph_manifest_read_examples(out_op, err));
     return oph_manifest_read_devices(out_op, err);
 }

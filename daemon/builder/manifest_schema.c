@@ -62,7 +62,7 @@ static oph_status check_tensor_keys(const struct oph_yaml *map, bool is_input, o
                                  is_input ? "outputs" : "inputs");
     }
     return oph_yaml_check_keys(
-        map, is_input ? TENSOR_KEYS " " INPUT_KEYS : TENSOR_KEYS " " OUTPUT_KEYS, "", err);
+        map, is_input ? TENSOR_KEYS " " INPUT_KEYS : TENSOR_KEYS " " OUTPUT_KEYS, err);
 }
 
 /* The short form is the long one's `type` alone. */

@@ -67,7 +67,7 @@ oph_status oph_manifest_expand_sima(const struct oph_yaml **root, oph_error *err
     struct oph_yaml *manifest = oph_yaml_new(dict, OPH_YAML_MAP);
     struct oph_yaml *ops = oph_yaml_new(dict, OPH_YAML_MAP);
     const struct oph_yaml *given = oph_yaml_get(dict, "constant_attrs");
-    OPH_TRY(oph_yaml_check_keys(dict, KEYS, "", err));
+    OPH_TRY(oph_yaml_check_keys(dict, KEYS, err));
     OPH_TRY(need_text(dict, "code", &code, err));
     OPH_TRY(read_flags(oph_yaml_get(dict, "compiler_flags"), &flags, err));
     OPH_TRY(oph_yaml_map(given, "constant_attrs", &constants, err));

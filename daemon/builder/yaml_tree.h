@@ -71,10 +71,9 @@ OPH_MUST_CHECK oph_status oph_yaml_map(const struct oph_yaml *node, const char *
 OPH_MUST_CHECK oph_status oph_yaml_texts(const struct oph_yaml *node, const char *what,
                                          const struct oph_yaml **out_list, oph_error *err);
 
-/* Refuses a key that is not in `known`. Those in `later` are valid in a later release. Both lists
- * are like "one two three". */
+/* Refuses a key that is not in `known`, which is like "one two three". */
 OPH_MUST_CHECK oph_status oph_yaml_check_keys(const struct oph_yaml *map, const char *known,
-                                              const char *later, oph_error *err);
+                                              oph_error *err);
 
 /* The line that a byte is on. */
 size_t oph_yaml_line_at(struct oph_bytes text, size_t offset);

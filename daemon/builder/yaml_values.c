@@ -105,13 +105,10 @@ static oph_status unknown_key(const struct oph_yaml *map, struct oph_yaml_entry 
                          oph_text_replace(known, " ", ", "));
 }
 
-oph_status oph_yaml_check_keys(const struct oph_yaml *map, const char *known, const char *later,
-                               oph_error *err)
+oph_status oph_yaml_check_keys(const struct oph_yaml *map, const char *known, oph_error *err)
 {
     for (size_t i = 0; i < map->count; i++) {
         const struct oph_yaml *key = map->entries[i].key;
-        if (oph_text_is_among(key->text, later))
-            return oph_yaml_fail(key, err, "\"%s\" is not supported in this release", key->text);
         if (!oph_text_is_among(key->text, known))
             return unknown_key(map, map->entries[i], known, err);
     }

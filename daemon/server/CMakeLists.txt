@@ -9,3 +9,4 @@ target_link_libraries(ophostd PRIVATE ${CMAKE_DL_LIBS})
 install(TARGETS ophostd RUNTIME DESTINATION bin)
 # It is not ready without one.
 add_dependencies(ophostd ophost-gateway)
+add_dependencies(ophostd ophost-tester)

@@ -58,6 +58,8 @@ void oph_connection_drop(struct oph_connection *connection, const struct oph_plu
 struct oph_version *oph_connection_target(const struct oph_connection *connection, const char *op,
                                           bool from_user)
 {
+    if (oph_version_op(connection->tested, op))
+        return connection->tested;
     OPH_EACH_PLUGIN (plugin, connection->definitions)
         if (!plugin->is_doomed && !(from_user && plugin->origin == OPH_ORIGIN_BUNDLED) &&
             oph_version_op(plugin->serving, op))
@@ -285,7 +287,7 @@ oph_status oph_handle_bind(struct oph_request *request, oph_error *err)
         return oph_error_set(err, OPH_NOT_FOUND, "an op's name has at most %d bytes",
                              OPH_MAX_NAME - 1);
     bool from_user = oph_get_bool(root, "from_user");
-    bool is_held = oph_get_bool(root, "again") && find_hold(connection, op);
+    bool is_held = connection->tested || (oph_get_bool(root, "again") && find_hold(connection, op));
     struct oph_version *version = is_held ? oph_connection_target(connection, op, from_user) : NULL;
     if (!version)
         OPH_TRY(look_up(request, op, from_user, &version, err));

@@ -1,6 +1,7 @@
 /* The list of plugins, and the rules by which one of them wins an op's name. */
 #include "catalogue.h"
 
+#include "examples.h"
 #include "protocol/schema.h"
 #include "worker.h"
 
@@ -38,6 +39,7 @@ static void free_plugin(struct oph_plugin *plugin)
     oph_job_cancel(plugin->reader);
     oph_job_cancel(plugin->storer);
     oph_workers_release(plugin, 0);
+    oph_examples_stop(plugin->candidate);
     oph_version_unref(plugin->candidate);
     oph_version_unref(plugin->serving);
     oph_version_unref(plugin->previous);

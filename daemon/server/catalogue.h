@@ -47,6 +47,7 @@ struct oph_plugin {
     bool is_dirty;
     struct oph_job *reader, *storer;
     struct oph_version *candidate;
+    bool is_loadable;     /* the candidate is, and has only its examples left to pass */
     uint64_t quiet_at_ns; /* when a data file that was being written counts as whole */
     uint64_t retry_ns;    /* not 0 after a failure that was not the edit's own fault */
     int failed_pin;       /* on the edit that failed to build or load, or -1 */

@@ -4,6 +4,7 @@
 #include "bind.h"
 #include "devices.h"
 #include "events.h"
+#include "examples.h"
 #include "gateway.h"
 #include "load.h"
 #include "protocol/requests.h"
@@ -152,7 +153,8 @@ static void on_message(void *owner, struct oph_message *message)
         connection->has_ended = greet(connection, &message->root, &err) != OPH_OK;
         if (connection->has_ended)
             put_refusal(&reply, &err);
-        oph_put_float(&reply, "timeout", oph_settings.timeout_s);
+        oph_put_float(&reply, "timeout",
+                      connection->tested ? oph_settings.load_s : oph_settings.timeout_s);
         oph_put_int(&reply, "lanes", oph_settings.max_lanes);
         oph_put_int(&reply, "shared_bytes", (int64_t)oph_settings.max_shared_bytes);
         oph_channel_send(connection->channel, &reply, NULL, 0);
@@ -167,7 +169,8 @@ void oph_connection_accept(int fd)
         return;
     }
     struct oph_connection *connection = OPH_NEW(struct oph_connection);
-    connection->is_uncounted = oph_gateway_is_starting_on(fd);
+    oph_version_assign(&connection->tested, oph_examples_tested_on(fd));
+    connection->is_uncounted = connection->tested || oph_gateway_is_starting_on(fd);
     connection->channel = oph_need(oph_channel_new(fd, on_message, connection));
     connection->next = oph_connections;
     oph_connections = connection;
@@ -208,6 +211,7 @@ static void free_connection(struct oph_connection *connection)
     oph_holds_free(connection);
     oph_workers_release(connection,
                         oph_server_is_draining() ? OPH_NEVER : oph_now_ns() + ORPHAN_NS);
+    oph_version_unref(connection->tested);
     oph_channel_close(connection->channel);
     free(connection);
     n_connections--;
@@ -240,6 +244,14 @@ int oph_connections_count(void)
     OPH_EACH (connection, oph_connections)
         count += connection->has_greeted && !connection->has_ended && !connection->is_uncounted;
     return count;
+}
+
+bool oph_connections_are_only_testers(void)
+{
+    OPH_EACH (connection, oph_connections)
+        if (!connection->tested)
+            return false;
+    return true;
 }
 
 void oph_connections_close(void)

@@ -9,7 +9,8 @@ struct oph_connection {
     struct oph_connection *next;
     struct oph_channel *channel;
     bool has_greeted, has_ended;
-    bool is_uncounted;            /* the gateway's first, without which it could not start */
+    bool is_uncounted;            /* a tester's, or the first that a gateway needs to start */
+    struct oph_version *tested;   /* a reference to all that it is served, if it is a tester's */
     struct oph_request *requests; /* oldest first */
     size_t n_requests;
     struct oph_plugin *definitions; /* newest first */
@@ -47,6 +48,7 @@ void oph_connections_advance(void);
 void oph_connections_close(void);
 /* Those that count against the quota. */
 int oph_connections_count(void);
+bool oph_connections_are_only_testers(void);
 
 /* A handler is called in every pass, until it replies or fails. Returning OPH_OK without a reply
  * means that it waits. */

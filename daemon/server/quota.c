@@ -79,7 +79,7 @@ enum oph_progress oph_quota_admit_worker(const void *owner, const struct oph_ver
     }
     if (!is_bind)
         return version->on_trial || n_warming < oph_settings.max_warm_ups ? OPH_READY : OPH_PENDING;
-    if (succeeds || n_serving < oph_settings.max_workers)
+    if (succeeds || version->on_trial || n_serving < oph_settings.max_workers)
         return OPH_READY;
     oph_error_write(err, OPH_LIMIT_EXCEEDED, 0, "the daemon has its --max-workers of %d",
                     oph_settings.max_workers);

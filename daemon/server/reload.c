@@ -2,6 +2,7 @@
 #include "reload.h"
 
 #include "events.h"
+#include "examples.h"
 #include "log.h"
 #include "state.h"
 #include "stats.h"
@@ -19,6 +20,7 @@ static void start_reading(struct oph_plugin *plugin, int pack);
 static void drop_candidate(struct oph_plugin *plugin)
 {
     oph_workers_release(plugin, 0);
+    oph_examples_stop(plugin->candidate);
     oph_version_unref(oph_steal(&plugin->candidate));
 }
 
@@ -121,6 +123,7 @@ static void take_candidate(struct oph_plugin *plugin, struct oph_message *reply)
         version->devices |= version->uses.items[i].version->devices;
     oph_version_add_first_variants(version);
     plugin->is_read = true;
+    plugin->is_loadable = false;
 
     /* The loader is there to be told, so a clash is refused and not left to the order. */
     oph_error err;
@@ -229,13 +232,16 @@ static void on_stored(void *owner, struct oph_message *reply)
     }
 }
 
+static bool is_restored(const struct oph_plugin *plugin)
+{
+    return plugin->origin == OPH_ORIGIN_LOADED && !plugin->is_tentative && !plugin->is_settled;
+}
+
 /* Stored first, so that no restart can go back to a version before one that has served. */
 static void store_candidate(struct oph_plugin *plugin)
 {
     OPH_AUTO_FREE char *destination = oph_state_path(plugin);
-    bool is_restored =
-        plugin->origin == OPH_ORIGIN_LOADED && !plugin->is_tentative && !plugin->is_settled;
-    if (!destination || plugin->is_falling_back || is_restored) {
+    if (!destination || plugin->is_falling_back || is_restored(plugin)) {
         promote(plugin);
         return;
     }
@@ -259,20 +265,40 @@ static void add_variants_in_use(struct oph_plugin *plugin)
     }
 }
 
-static void try_candidate(struct oph_plugin *plugin)
+static enum oph_progress try_loading(struct oph_plugin *plugin, oph_error *err)
 {
     add_variants_in_use(plugin);
-    oph_error err;
     enum oph_progress progress = OPH_READY;
     for (struct oph_build *build = plugin->candidate->builds; build && progress == OPH_READY;
          build = build->next)
         progress =
-            oph_build_is_excused(build) ? OPH_READY : oph_worker_prepare(plugin, build, NULL, &err);
+            oph_build_is_excused(build) ? OPH_READY : oph_worker_prepare(plugin, build, NULL, err);
+    return progress;
+}
+
+/* A version that has served has passed them, and a slow moment must not cost it its place. */
+static enum oph_progress try_examples(struct oph_plugin *plugin, oph_error *err)
+{
+    bool has_served = plugin->is_falling_back || plugin->is_replayed || is_restored(plugin);
+    return has_served ? OPH_READY : oph_examples_run(plugin->candidate, err);
+}
+
+static void try_candidate(struct oph_plugin *plugin)
+{
+    oph_error err;
+    enum oph_progress progress = plugin->is_loadable ? OPH_READY : try_loading(plugin, &err);
+    plugin->is_loadable = progress == OPH_READY;
+    if (progress == OPH_READY)
+        progress = try_examples(plugin, &err);
+    /* More variants may have come into use meanwhile. */
+    if (progress == OPH_READY)
+        progress = try_loading(plugin, &err);
     if (progress == OPH_FAILED) {
         fail_step(plugin, &err);
     } else if (progress == OPH_READY) {
         put_off_reading(plugin);
         oph_workers_release(plugin, 0);
+        oph_examples_stop(plugin->candidate);
         store_candidate(plugin);
     }
 }

@@ -107,7 +107,8 @@ static void pass(uv_idle_t *idle)
     oph_systemd_advance();
     oph_child_reap_orphans();
 
-    if (!server.draining && oph_settings.is_private && server.has_served && !oph_connections)
+    if (!server.draining && oph_settings.is_private && server.has_served &&
+        oph_connections_are_only_testers())
         start_draining();
     if (server.draining) {
         if (oph_time_is_up(server.drain_until_ns))

@@ -237,7 +237,7 @@ static oph_status start_worker(const void *owner, struct oph_version *version,
     OPH_AUTO_CLOSE int outside = ends[0];
     OPH_AUTO_CLOSE int inside = ends[1];
     OPH_AUTO_CLOSE int tallies = -1;
-    if (!oph_settings.no_stats)
+    if (!oph_settings.no_stats && !version->on_trial)
         OPH_TRY(oph_region_create("ophost-tallies", OPH_TALLIES_BYTES, &tallies, err));
     OPH_AUTO_FREE struct oph_worker *worker = OPH_NEW(struct oph_worker);
     const struct oph_connection *connection = version->on_trial ? NULL : owner;

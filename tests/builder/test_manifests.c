@@ -163,7 +163,6 @@ static const struct {
     {OP "cuda_flags: a\n", 6, "\"cuda_flags\" is for the compiler, and a \"library\" is built"},
     {OP "    devices: {cdua: {}}\n", 6, "did you mean \"cuda\"?"},
     {OP "    gradient: a b\n", 6, "\"a b\""},
-    {OP "    examples: []\n", 6, "\"examples\" is not supported in this release"},
     {OP "    sources: [a.cu]\n", 6, "a.cu is for an op that has \"cuda\" under \"devices\""},
     {OP "    sources: [a.h]\n", 6, "does not end in .c"},
     {TYPED_OP "      w: {optional: true}\n", 7, "\"w\" has no \"type\""},

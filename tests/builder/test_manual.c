@@ -134,6 +134,9 @@ TEST(each_fragment_of_the_reference_is_part_of_a_good_manifest)
          "  "},
         {"ops:\n f:\n", "  "},
         {ANSWER_OP, ""},
+        {"ops:\n  f:\n    inputs: {x: 'any[*]', weight: 'any[*]'}\n    outputs: {y: any}\n"
+         "    attrs: {factor: float}\n",
+         "    "},
     };
     char *page = read_page("manifest.md");
     for (size_t i = 0; i < COUNT(places); i++) {

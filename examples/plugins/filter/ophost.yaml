@@ -17,3 +17,7 @@ ops:
     stateful: true
     create: delays_new
     destroy: delays_free
+    examples:
+      - inputs: {x: [1, 0, 0]}
+        attrs: {b: [1], a: [1, -0.5]}
+        outputs: {y: [1, 0.5, 0.25]}

@@ -19,3 +19,6 @@ ops:
       float alpha, ptr a, int max(K, 1), ptr b, int max(N, 1),
       float 0, ptr c, int max(N, 1)
     returns: void
+    examples:
+      - inputs: {a: [[1, 2], [3, 4]], b: [[1], [10]]}
+        outputs: {c: [[21], [43]]}

@@ -16,3 +16,7 @@ ops:
         args: ptr a, ptr b, ptr y, float share, int64 size(y)
         grid: size(y)
       opencl: *kernel
+    examples:
+      - inputs: {a: [0, 10], b: [4, 20]}
+        attrs: {share: 0.25}
+        outputs: {y: [1, 12.5]}

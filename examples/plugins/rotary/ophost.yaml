@@ -24,3 +24,6 @@ ops:
     attrs:
       base: float = 10000
     requires: [D % 2 == 0, base > 0]
+    examples:
+      - inputs: {q: [[[1, 0]]], k: [[[0, 1]]], positions: [1]}
+        outputs: {new_q: [[[0.540302, 0.841471]]], new_k: [[[-0.841471, 0.540302]]]}

@@ -22,3 +22,6 @@ ops:
     args: >-
       ref int N, ref int K, ptr a, ref int max(N, 1), scratch, ptr b, ref int max(N, 1), ptr info
     status: info
+    examples:
+      - inputs: {a: [[2, 1], [0, 4]], b: [[4, 5], [8, 4]]}
+        outputs: {x: [[1, 2], [2, 1]]}
