@@ -24,6 +24,7 @@
  * {call: "define", manifest}               -> the same, and {ops: [name], id}
  * {call: "forget", op, id}                 -> {}, and the definition is gone
  * {call: "unload", plugin}                 -> {}
+ * {call: "rollback", plugin}               -> {json}, the plugin, once the version before serves
  * {call: "ping"}                           -> {}
  * {call: "events"}                         -> {}, and then {json} for each event
  */

@@ -1,4 +1,4 @@
-/* ophost load, with --watch, and ophost unload. */
+/* ophost load, with --watch, ophost unload and ophost rollback. */
 #include "command.h"
 
 #define WATCH_POLL_S 0.05
@@ -108,13 +108,43 @@ static void close_events(oph_events **events)
     oph_events_close(oph_steal(events));
 }
 
+static bool is_rolled_back(const json_t *catalogue, const json_t *reply)
+{
+    OPH_JSON_EACH (sent, reply, "plugins")
+        OPH_JSON_EACH (plugin, catalogue, "plugins")
+            if (json_object_get(plugin, "rolled_back") &&
+                oph_streq(oph_json_text(plugin, "name"), oph_json_text(sent, "name")))
+                return true;
+    return false;
+}
+
+/* Has all sent again, but for what would undo a rollback. */
+static oph_status forget_replies(oph_connection *connection, json_t *replies, oph_error *err)
+{
+    if (!json_object_size(replies))
+        return OPH_OK;
+    char *text;
+    json_auto_t *catalogue = NULL;
+    OPH_TRY(oph_list(connection, &text, err));
+    OPH_TRY(oph_reply_parse(text, &catalogue, err));
+    for (void *at = json_object_iter(replies), *next; at; at = next) {
+        next = json_object_iter_next(replies, at);
+        if (!is_rolled_back(catalogue, json_object_iter_value(at)))
+            json_object_del(replies, json_object_iter_key(at));
+    }
+    return OPH_OK;
+}
+
 /* The subscription only tells when the daemon goes. The next one may have none of what was sent. */
 static oph_status poll_once(const struct oph_arguments *arguments, oph_connection *connection,
                             oph_events **events, json_t *replies, oph_error *err)
 {
     if (!*events) {
         OPH_TRY(oph_events_open(connection, events, err));
-        json_object_clear(replies);
+        oph_status status = forget_replies(connection, replies, err);
+        if (status != OPH_OK)
+            close_events(events);
+        OPH_TRY(status);
     } else if (oph_events_next(*events, WATCH_POLL_S, NULL, err) == OPH_UNAVAILABLE) {
         close_events(events);
         return oph_error_set(err, OPH_UNAVAILABLE, "lost the daemon");
@@ -152,19 +182,47 @@ oph_status oph_command_load(const struct oph_arguments *arguments, oph_error *er
     return (arguments->given & OPH_OPTION_WATCH ? watch : load_once)(arguments, connection, err);
 }
 
-oph_status oph_command_unload(const struct oph_arguments *arguments, oph_error *err)
+typedef oph_status change_function(oph_connection *connection, const char *plugin, char **out_json,
+                                   oph_error *err);
+
+/* A plugin is named after its folder or file, so the path that load was given will do too. */
+static oph_status change_plugin(const struct oph_arguments *arguments, change_function *change,
+                                char **out_json, oph_error *err)
 {
-    /* A plugin is named after its folder or file, so the path that load was given will do too. */
     char path[PATH_MAX];
     OPH_TRY(oph_path_absolute(path, arguments->words.items[0], err));
     const char *word = arguments->words.items[0];
     const char *name = strchr(word, '/') || word[0] == '.' ? basename(path) : word;
     OPH_CONNECTION(connection);
     OPH_TRY(oph_connect_running(arguments, NULL, &connection, err));
-    oph_status status = oph_unload(connection, name, err);
+    oph_status status = change(connection, name, out_json, err);
     if (status != OPH_NOT_FOUND || !oph_kernel_stem_length(name))
         return status;
     char stem[NAME_MAX + 1];
     oph_plugin_name(stem, name, true);
-    return oph_unload(connection, stem, err);
+    return change(connection, stem, out_json, err);
+}
+
+static oph_status unload(oph_connection *connection, const char *plugin,
+                         __attribute__((unused)) char **out_json, oph_error *err)
+{
+    return oph_unload(connection, plugin, err);
+}
+
+oph_status oph_command_unload(const struct oph_arguments *arguments, oph_error *err)
+{
+    return change_plugin(arguments, unload, NULL, err);
+}
+
+oph_status oph_command_rollback(const struct oph_arguments *arguments, oph_error *err)
+{
+    char *text;
+    json_auto_t *plugin = NULL;
+    OPH_TRY(change_plugin(arguments, oph_rollback, &text, err));
+    OPH_TRY(oph_reply_parse(text, &plugin, err));
+    if (arguments->given & OPH_OPTION_JSON)
+        oph_print_json(plugin);
+    else
+        oph_print_plugin("serving", plugin, "rolled back");
+    return OPH_OK;
 }

@@ -82,12 +82,16 @@ static const struct command {
     {"unload", "PLUGIN", oph_command_unload, 1, 1, OPH_OPTION_WAIT,
      "Remove a plugin that load added",
      "PLUGIN is its name or its path. Ops that clients have already bound go on serving."},
+    {"rollback", "PLUGIN", oph_command_rollback, 1, 1, OPH_OPTION_WAIT | OPH_OPTION_JSON,
+     "Return a plugin to the version before",
+     "PLUGIN is its name or its path. That version serves until the plugin's source changes\n"
+     "or it is loaded again, also after the daemon restarts."},
     {"events", "", oph_command_events, 0, 0, OPH_OPTION_WAIT | OPH_OPTION_JSON,
      "Follow a running daemon's loads, errors and crashes",
      "Prints each event from now on, until it is interrupted or the daemon goes."},
 };
 
-static const char *const unsupported[] = {"rollback", "test", "bench", "replay"};
+static const char *const unsupported[] = {"test", "bench", "replay"};
 
 static void print_overview(FILE *file)
 {

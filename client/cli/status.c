@@ -71,7 +71,9 @@ static void print_status(const json_t *reply)
     print_devices(reply);
     puts("\nPlugins:");
     OPH_JSON_EACH (plugin, reply, "plugins")
-        oph_print_plugin(oph_json_text(plugin, "state"), plugin, oph_json_text(plugin, "origin"));
+        oph_print_plugin(oph_json_text(plugin, "state"), plugin,
+                         json_object_get(plugin, "rolled_back") ? "rolled back"
+                                                                : oph_json_text(plugin, "origin"));
     if (json_array_size(json_object_get(reply, "workers")))
         puts("\nWorkers:");
     OPH_JSON_EACH (worker, reply, "workers")

@@ -58,6 +58,17 @@ oph_status oph_unload(oph_connection *connection, const char *plugin, oph_error 
     return ask_for_json(connection, "unload", &request, NULL, err);
 }
 
+oph_status oph_rollback(oph_connection *connection, const char *plugin, char **out_json,
+                        oph_error *err)
+{
+    OPH_WRITER(request);
+    oph_put_str(&request, "plugin", plugin);
+    OPH_TRY(ask_for_json(connection, "rollback", &request, out_json, err));
+    OPH_HOLD(&connection->lock);
+    connection->n_edits++;
+    return OPH_OK;
+}
+
 oph_status oph_op_schema(oph_op *op, char **out_json, oph_error *err)
 {
     if (!op)

@@ -55,8 +55,10 @@
  * {job: "devices", cache}
  *  -> {json}, as oph_devices gives it
  *
- * {job: "store", destination} with a pack as fd
- *     Copies the pack there, durably and atomically, and makes the folders on the way.
+ * {job: "store", destination, held} with a pack as fd
+ *     Copies the pack there, durably and atomically, and makes the folders on the way. The pack
+ * that it replaces stays, under OPH_BEFORE_SUFFIX. In a rollback none does, and the hash `held` is
+ *     written under OPH_HELD_SUFFIX; otherwise that file is removed.
  *  -> {}
  *
  * {job: "pack", name, path} with a writable memfd as fd
@@ -86,6 +88,9 @@
 #define OPH_DEFAULT_CACHE_LIMIT_BYTES (2 * OPH_GIB)
 #define OPH_DEFAULT_BUILD_SECONDS 300
 #define OPH_DEFAULT_BUILD_MEMORY_BYTES (4 * OPH_GIB)
+
+#define OPH_BEFORE_SUFFIX ".before"
+#define OPH_HELD_SUFFIX ".held"
 
 #define OPH_MAX_MANIFEST_BYTES OPH_MIB
 #define OPH_MAX_VERSION_BYTES (2 * OPH_GIB)

@@ -193,7 +193,7 @@ static oph_status run_store(struct job *job, oph_error *err)
         OPH_TRY(oph_store_make_folder(folder, err));
     OPH_TRY(confine(folder, false, err));
     OPH_TRY(oph_pack_read(job->fd, &job->snapshot.pack, err));
-    return oph_store_pack(&job->snapshot.pack, path, err);
+    return oph_store_pack(&job->snapshot.pack, path, oph_get_str(job->request, "held"), err);
 }
 
 static void put_callees(struct oph_writer *reply, const struct oph_graph_summary *summary,

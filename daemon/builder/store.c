@@ -1,6 +1,7 @@
 /* Writes a file durably and atomically. */
 #include "store.h"
 
+#include "contract.h"
 #include "names.h"
 
 #include <errno.h>
@@ -49,7 +50,7 @@ static bool give_name(int fd, const char *path)
 
 /* The draft has no name until it is whole, where the file system allows that. It needs one of its
  * own only to replace a file. */
-static oph_status write_through(const char *draft, const struct oph_pack *pack,
+static oph_status write_through(const char *draft, struct oph_pieces content,
                                 const char *destination, oph_error *err)
 {
     OPH_AUTO_CLOSE int fd = open(oph_name_folder(draft), O_TMPFILE | O_WRONLY | O_CLOEXEC, 0600);
@@ -58,7 +59,7 @@ static oph_status write_through(const char *draft, const struct oph_pack *pack,
         fd = open(draft, O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, 0600);
     if (fd < 0 || flock(fd, LOCK_EX) != 0)
         return oph_error_errno(err, OPH_UNAVAILABLE, "cannot write %s", destination);
-    OPH_TRY(oph_disk_write_fd(fd, destination, pack->encoded, err));
+    OPH_TRY(oph_disk_write_fd(fd, destination, content, err));
     if (fsync(fd) != 0)
         return oph_error_errno(err, OPH_UNAVAILABLE, "cannot write %s", destination);
     if (nameless && give_name(fd, destination))
@@ -68,17 +69,45 @@ static oph_status write_through(const char *draft, const struct oph_pack *pack,
     return OPH_OK;
 }
 
-oph_status oph_store_pack(const struct oph_pack *pack, const char *path, oph_error *err)
+static oph_status replace_file(const char *path, struct oph_pieces content, oph_error *err)
+{
+    const char *draft =
+        oph_pool_format("%s/" DRAFT_PREFIX "%s", oph_name_folder(path), oph_hash_random().text);
+    oph_status status = write_through(draft, content, path, err);
+    unlink(draft);
+    return status;
+}
+
+/* A new version is worth more than the way back, so a failure here only costs that. */
+static void keep_as(const char *path, const char *before)
+{
+    struct oph_bytes old;
+    unlink(before);
+    if (link(path, before) != 0 && errno != ENOENT &&
+        oph_disk_read(path, 2 * OPH_MAX_VERSION_BYTES, &old, NULL) == OPH_OK)
+        replace_file(before, OPH_ONE_PIECE(old), NULL);
+}
+
+oph_status oph_store_pack(const struct oph_pack *pack, const char *path, const char *held,
+                          oph_error *err)
 {
     const char *folder = oph_name_folder(path);
+    const char *before = oph_pool_format("%s" OPH_BEFORE_SUFFIX, path),
+               *hold = oph_pool_format("%s" OPH_HELD_SUFFIX, path);
     remove_dead_drafts(folder);
+    /* First, so that a kill between the two leaves all serving as it was. */
+    struct oph_bytes hash = {held, held ? strlen(held) : 0};
+    if (held)
+        OPH_TRY(replace_file(hold, OPH_ONE_PIECE(hash), err));
     if (!oph_disk_holds(path, pack->encoded)) {
-        const char *draft =
-            oph_pool_format("%s/" DRAFT_PREFIX "%s", folder, oph_hash_random().text);
-        oph_status status = write_through(draft, pack, path, err);
-        unlink(draft);
+        if (!held)
+            keep_as(path, before);
+        oph_status status = replace_file(path, pack->encoded, err);
+        if (status != OPH_OK && held)
+            unlink(hold);
         OPH_TRY(status);
     }
+    unlink(held ? before : hold);
     /* Also when it was there: its writer may have been killed before this step. */
     return sync_path(folder, err);
 }

@@ -10,6 +10,6 @@ OPH_MUST_CHECK oph_status oph_store_make_folder(const char *folder, oph_error *e
 /* The path is absolute, in a folder that exists. After a kill or a power cut, it holds what it held
  * before, or the whole pack. */
 OPH_MUST_CHECK oph_status oph_store_pack(const struct oph_pack *pack, const char *path,
-                                         oph_error *err);
+                                         const char *held, oph_error *err);
 
 #endif

@@ -50,6 +50,9 @@ static void free_plugin(struct oph_plugin *plugin)
     oph_closep(&plugin->failed_pin);
     free(plugin->manifest);
     free(plugin->error);
+    free(plugin->rollback_error);
+    free(plugin->source_hash);
+    free(plugin->held_hash);
     free(plugin->name);
     free(plugin->path);
     free(plugin);

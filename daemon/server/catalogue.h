@@ -16,7 +16,7 @@ struct oph_plugin {
     size_t rank; /* which --plugins flag it is from */
     char *name, *path;
     struct oph_version *serving;
-    struct oph_version *previous; /* only so that it stays in the cache */
+    struct oph_version *previous; /* for a rollback, and so that it stays in the cache */
     char *error;                  /* of the newest edit */
     struct oph_strings op_names;  /* of the newest edit, as far as they can be told */
     bool is_read;                 /* its first edit has been read */
@@ -51,7 +51,11 @@ struct oph_plugin {
     uint64_t quiet_at_ns; /* when a data file that was being written counts as whole */
     uint64_t retry_ns;    /* not 0 after a failure that was not the edit's own fault */
     int failed_pin;       /* on the edit that failed to build or load, or -1 */
-    bool is_falling_back; /* to the last good version */
+    bool is_falling_back; /* to the last good version, or in a rollback to the one before */
+    bool is_rolling_back;
+    char *rollback_error; /* why the last one failed, or NULL */
+    char *source_hash;    /* of its newest edit that could be read, or NULL */
+    char *held_hash;      /* of the edit that a rollback keeps from serving, or NULL */
 };
 
 /* A list of plugins is in the order in which they win an op's name. */

@@ -10,6 +10,7 @@
 #include "protocol/requests.h"
 #include "reload.h"
 #include "report.h"
+#include "rollback.h"
 #include "source.h"
 #include "stats.h"
 #include "uses.h"
@@ -44,6 +45,7 @@ static const struct {
     {"define", oph_handle_define, true},      {"ping", handle_ping, false},
     {"stats", oph_handle_stats, false},       {"devices", oph_handle_devices, false},
     {"source", oph_handle_source, false},     {"forget", oph_handle_forget, false},
+    {"rollback", oph_handle_rollback, true},
 };
 
 static oph_status dispatch(struct oph_request *request, oph_error *err)

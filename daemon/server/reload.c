@@ -45,15 +45,36 @@ static void announce(const struct oph_plugin *plugin, const char *event, const c
 static void settle(struct oph_plugin *plugin)
 {
     plugin->is_read = plugin->is_settled = true;
-    plugin->is_falling_back = false;
+    plugin->is_falling_back = plugin->is_rolling_back = false;
     plugin->is_doomed |= plugin->is_tentative;
     oph_advance();
+}
+
+static void fall_back(struct oph_plugin *plugin, int pack)
+{
+    put_off_reading(plugin);
+    plugin->is_falling_back = true;
+    start_reading(plugin, pack);
+}
+
+void oph_plugin_roll_back(struct oph_plugin *plugin, int pack)
+{
+    oph_replace(&plugin->rollback_error, NULL);
+    plugin->is_rolling_back = true;
+    fall_back(plugin, pack);
 }
 
 void oph_plugin_fail(struct oph_plugin *plugin, const char *error)
 {
     drop_candidate(plugin);
+    if (plugin->is_rolling_back) {
+        oph_replace(&plugin->rollback_error, error);
+        settle(plugin);
+        return;
+    }
     if (plugin->is_falling_back) {
+        if (!plugin->error) /* its source is held back */
+            oph_replace(&plugin->error, error);
         oph_log_write("the last good version of plugin \"%s\" fails too: %s", plugin->name, error);
         settle(plugin);
         return;
@@ -64,19 +85,17 @@ void oph_plugin_fail(struct oph_plugin *plugin, const char *error)
         announce(plugin, "build_failed", error);
     }
     OPH_AUTO_CLOSE int last_good = plugin->serving ? -1 : oph_state_open_last_good(plugin);
-    if (last_good < 0) {
+    if (last_good < 0)
         settle(plugin);
-        return;
-    }
-    put_off_reading(plugin);
-    plugin->is_falling_back = true;
-    start_reading(plugin, last_good);
+    else
+        fall_back(plugin, last_good);
 }
 
 /* A full disk, a deleted cache or a killed builder may be over soon, and no save would tell. */
 static void fail_step(struct oph_plugin *plugin, const oph_error *err)
 {
-    bool has_folder = plugin->origin == OPH_ORIGIN_WATCHED || plugin->origin == OPH_ORIGIN_BUNDLED;
+    bool has_folder = !plugin->is_rolling_back && (plugin->origin == OPH_ORIGIN_WATCHED ||
+                                                   plugin->origin == OPH_ORIGIN_BUNDLED);
     if (has_folder && err->status != OPH_BUILD_ERROR)
         plugin->retry_ns = oph_deadline_in(oph_settings.rescan_s);
     else if (has_folder && plugin->candidate && plugin->failed_pin < 0)
@@ -150,12 +169,34 @@ static bool lies_dormant(struct oph_plugin *plugin, const msgpack_object *reply)
     return true;
 }
 
+/* Whether a watched plugin's edit is the one that a rollback has left. Any other ends the hold. */
+static bool stays_held(struct oph_plugin *plugin, const char *hash)
+{
+    oph_replace(&plugin->source_hash, hash);
+    if (!plugin->held_hash)
+        return false;
+    OPH_AUTO_CLOSE int last_good = plugin->serving ? -1 : oph_state_open_last_good(plugin);
+    if (!oph_streq(plugin->held_hash, hash) || (!plugin->serving && last_good < 0)) {
+        oph_replace(&plugin->held_hash, NULL);
+        oph_state_release(plugin);
+        return false;
+    }
+    drop_candidate(plugin);
+    oph_replace(&plugin->error, NULL);
+    if (plugin->serving)
+        take_op_names(plugin, &plugin->serving->read.root);
+    else
+        fall_back(plugin, last_good);
+    return true;
+}
+
 static void on_read(void *owner, struct oph_message *reply)
 {
     struct oph_plugin *plugin = owner;
     const msgpack_object *root = &reply->root;
     plugin->reader = NULL;
-    if (plugin->origin == OPH_ORIGIN_WATCHED && !plugin->is_falling_back) {
+    bool is_source = plugin->origin == OPH_ORIGIN_WATCHED && !plugin->is_falling_back;
+    if (is_source) {
         oph_plugin_set_files(plugin, oph_get_array(root, "files"));
         oph_watch_refresh();
     }
@@ -163,7 +204,13 @@ static void on_read(void *owner, struct oph_message *reply)
     plugin->is_settled &= !plugin->is_dormant;
     if (lies_dormant(plugin, root))
         return;
-    take_op_names(plugin, root);
+    if (!plugin->is_read && !plugin->held_hash)
+        plugin->held_hash = oph_state_read_held(plugin);
+    const char *hash = oph_get_str(root, "hash");
+    if (is_source && hash && stays_held(plugin, hash))
+        return;
+    if (!plugin->is_rolling_back)
+        take_op_names(plugin, root);
     if (oph_uses_take_needs(plugin, root))
         return;
     oph_error err;
@@ -171,12 +218,13 @@ static void on_read(void *owner, struct oph_message *reply)
         fail_step(plugin, &err);
         return;
     }
-    const char *hash = oph_get_str(root, "hash");
     if (plugin->candidate && oph_streq(plugin->candidate->hash, hash))
         return;
     drop_candidate(plugin);
     if (!plugin->serving || !oph_streq(plugin->serving->hash, hash)) {
         take_candidate(plugin, reply);
+    } else if (plugin->is_rolling_back) {
+        oph_plugin_fail(plugin, "the version before is the one that serves");
     } else if (plugin->error) {
         oph_replace(&plugin->error, NULL);
         announce(plugin, "loaded", NULL);
@@ -196,8 +244,34 @@ static void start_reading(struct oph_plugin *plugin, int pack)
     plugin->reader = oph_job_start("read", &request, pack, on_read, plugin);
 }
 
+/* What a rollback keeps out: the source as it stands, though that may never have served. */
+static const char *hash_to_hold(const struct oph_plugin *plugin)
+{
+    return plugin->source_hash ?: plugin->serving ? plugin->serving->hash : "";
+}
+
+static bool is_restored(const struct oph_plugin *plugin)
+{
+    return plugin->origin == OPH_ORIGIN_LOADED && !plugin->is_tentative && !plugin->is_settled;
+}
+
+/* Nothing is kept of the version that it leaves, so a rollback that is sent twice cannot bring that
+ * back. */
+static void finish_rollback(struct oph_plugin *plugin)
+{
+    oph_replace(&plugin->held_hash, hash_to_hold(plugin));
+    oph_version_unref(oph_steal(&plugin->serving));
+    oph_counts.reloads++;
+    plugin->is_falling_back = false;
+    take_op_names(plugin, &plugin->candidate->read.root);
+}
+
 static void promote(struct oph_plugin *plugin)
 {
+    if (plugin->is_rolling_back)
+        finish_rollback(plugin);
+    else if (!plugin->is_falling_back && !is_restored(plugin))
+        oph_replace(&plugin->held_hash, NULL);
     oph_version_unref(plugin->previous);
     oph_counts.reloads += plugin->serving != NULL;
     plugin->previous = plugin->serving;
@@ -222,7 +296,7 @@ static void on_stored(void *owner, struct oph_message *reply)
     oph_error err;
     if (oph_get_error(&reply->root, &err) == OPH_OK) {
         promote(plugin);
-    } else if (plugin->origin == OPH_ORIGIN_LOADED) {
+    } else if (plugin->origin == OPH_ORIGIN_LOADED || plugin->is_rolling_back) {
         oph_plugin_fail(plugin, err.message);
     } else {
         /* Its folder still has it. What must not happen is a restart that serves an older one. */
@@ -232,21 +306,18 @@ static void on_stored(void *owner, struct oph_message *reply)
     }
 }
 
-static bool is_restored(const struct oph_plugin *plugin)
-{
-    return plugin->origin == OPH_ORIGIN_LOADED && !plugin->is_tentative && !plugin->is_settled;
-}
-
 /* Stored first, so that no restart can go back to a version before one that has served. */
 static void store_candidate(struct oph_plugin *plugin)
 {
     OPH_AUTO_FREE char *destination = oph_state_path(plugin);
-    if (!destination || plugin->is_falling_back || is_restored(plugin)) {
+    bool is_stored = !plugin->is_rolling_back && (plugin->is_falling_back || is_restored(plugin));
+    if (!destination || is_stored) {
         promote(plugin);
         return;
     }
     OPH_WRITER(request);
     oph_put_str(&request, "destination", destination);
+    oph_put_str(&request, "held", plugin->is_rolling_back ? hash_to_hold(plugin) : NULL);
     plugin->storer =
         oph_job_start("store", &request, plugin->candidate->read.fds[0], on_stored, plugin);
 }
@@ -325,7 +396,8 @@ void oph_plugin_advance(struct oph_plugin *plugin)
 void oph_plugin_note_write(struct oph_plugin *plugin, const char *path)
 {
     size_t length = strlen(plugin->path);
-    if (!plugin->serving || strncmp(path, plugin->path, length) != 0 || path[length] != '/')
+    if (!plugin->serving || plugin->is_rolling_back || strncmp(path, plugin->path, length) != 0 ||
+        path[length] != '/')
         return;
     msgpack_object_array data = oph_get_array(&plugin->serving->read.root, "data");
     for (uint32_t i = 0; i < data.size; i++) {

@@ -13,4 +13,7 @@ void oph_catalogue_advance(void);
 void oph_plugin_fail(struct oph_plugin *plugin, const char *error);
 void oph_plugin_remove(struct oph_plugin *plugin);
 
+/* Only while it is not busy. Borrows the pack. It is over when is_rolling_back is false again. */
+void oph_plugin_roll_back(struct oph_plugin *plugin, int pack);
+
 #endif

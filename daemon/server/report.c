@@ -104,10 +104,11 @@ json_t *oph_plugin_json(const struct oph_plugin *plugin)
     const char *state = plugin->candidate || !plugin->is_settled ? "building"
                         : plugin->serving                        ? "serving"
                                                                  : "failed";
-    return json_pack("{s:o, s:s, s:o, s:o, s:s, s:o, s:o}", "name", oph_json_text(plugin->name),
-                     "origin", origins[plugin->origin], "path", oph_json_text(plugin->path),
-                     "version", version_json(plugin), "state", state, "error", trouble_json(plugin),
-                     "ops", ops);
+    return json_pack("{s:o, s:s, s:o, s:o, s:s, s:o, s:o, s:o*}", "name",
+                     oph_json_text(plugin->name), "origin", origins[plugin->origin], "path",
+                     oph_json_text(plugin->path), "version", version_json(plugin), "state", state,
+                     "error", trouble_json(plugin), "ops", ops, "rolled_back",
+                     plugin->held_hash ? json_true() : NULL);
 }
 
 static json_t *op_json(const struct oph_plugin *plugin, const char *name)

@@ -1,6 +1,7 @@
 /* The layout of the state folder, which docs/promises.md gives. Builders write the packs. */
 #include "state.h"
 
+#include "daemon/builder/contract.h"
 #include "log.h"
 #include "reload.h"
 
@@ -105,6 +106,42 @@ int oph_state_open_last_good(const struct oph_plugin *plugin)
     return path ? open(path, O_RDONLY | O_CLOEXEC) : -1;
 }
 
+static char *path_beside(const struct oph_plugin *plugin, const char *suffix)
+{
+    OPH_AUTO_FREE char *path = oph_state_path(plugin);
+    return path ? oph_format("%s%s", path, suffix) : NULL;
+}
+
+static int open_beside(const struct oph_plugin *plugin, const char *suffix)
+{
+    OPH_AUTO_FREE char *path = path_beside(plugin, suffix);
+    return path ? open(path, O_RDONLY | O_CLOEXEC) : -1;
+}
+
+static void remove_beside(const struct oph_plugin *plugin, const char *suffix)
+{
+    OPH_AUTO_FREE char *path = path_beside(plugin, suffix);
+    if (path && unlink(path) != 0 && errno != ENOENT)
+        oph_log_write("cannot remove %s: %m", path);
+}
+
+int oph_state_open_before(const struct oph_plugin *plugin)
+{
+    return open_beside(plugin, OPH_BEFORE_SUFFIX);
+}
+
+char *oph_state_read_held(const struct oph_plugin *plugin)
+{
+    OPH_AUTO_CLOSE int fd = open_beside(plugin, OPH_HELD_SUFFIX);
+    char hash[256] = "";
+    return fd < 0 || read(fd, hash, sizeof hash - 1) < 0 ? NULL : oph_format("%s", hash);
+}
+
+void oph_state_release(const struct oph_plugin *plugin)
+{
+    remove_beside(plugin, OPH_HELD_SUFFIX);
+}
+
 static void on_synced(uv_fs_t *request)
 {
     close((int)(intptr_t)request->data);
@@ -119,8 +156,9 @@ void oph_state_forget(const struct oph_plugin *plugin)
     OPH_AUTO_FREE char *path = oph_state_path(plugin);
     if (!path)
         return;
-    if (unlink(path) != 0 && errno != ENOENT)
-        oph_log_write("cannot remove %s: %m", path);
+    remove_beside(plugin, OPH_BEFORE_SUFFIX);
+    remove_beside(plugin, "");
+    oph_state_release(plugin);
     *strrchr(path, '/') = '\0';
     int folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (folder < 0)

@@ -16,6 +16,12 @@ void oph_state_restore(void);
 char *oph_state_path(const struct oph_plugin *plugin);
 /* -1 when there is none. */
 int oph_state_open_last_good(const struct oph_plugin *plugin);
+/* The same for the version that served before the stored one. */
+int oph_state_open_before(const struct oph_plugin *plugin);
+/* The hash that a rollback holds back, for the caller to free; or NULL. */
+char *oph_state_read_held(const struct oph_plugin *plugin);
+/* Ends that hold. */
+void oph_state_release(const struct oph_plugin *plugin);
 
 /* The removal reaches the disk in the background. */
 void oph_state_forget(const struct oph_plugin *plugin);

@@ -1,4 +1,4 @@
-foreach(name op_examples)
+foreach(name op_examples rollback)
   ophost_test(${name} LINK recovery_support ophost_npy)
   add_dependencies(test_${name} ophost_cli)
 endforeach()

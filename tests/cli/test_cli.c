@@ -26,7 +26,7 @@ static const struct {
 } wrong_usages[] = {
     {{NULL}, "Usage: ophost COMMAND"},
     {{"lst"}, "unknown command \"lst\"; did you mean \"list\"?"},
-    {{"rollback", "x"}, "not supported in this release"},
+    {{"rollback"}, "PLUGIN is missing"},
     {{"run"}, "OP is missing"},
     {{"run", ""}, "an argument is empty"},
     {{"describe", "a", "b"}, "unexpected argument \"b\""},

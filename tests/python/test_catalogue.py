@@ -196,3 +196,14 @@ def test_load_adds_a_plugin_and_unload_removes_it(host, tmp_path):
     assert bound() == 5
     with pytest.raises(ophost.NotFound):
         host.op("extra")
+
+
+def test_rollback_returns_to_the_version_before_and_its_schema(tmp_path):
+    with ophost.connect(plugins=[OPS]) as host:
+        for values in [(1,), (2, 3)]:
+            host.load(save_plugin(tmp_path / "mine", constant_manifest("mine", *values)))
+        assert host.ops.mine() == (2, 3)
+        assert host.rollback("mine")["rolled_back"]
+        assert host.ops.mine() == 1
+        with pytest.raises(ophost.NotFound, match="no earlier version"):
+            host.rollback("mine")

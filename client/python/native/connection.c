@@ -253,6 +253,15 @@ static PyObject *connection_define(struct oph_py_connection *self, PyObject *tex
     return oph_py_take_json(ok, json);
 }
 
+static PyObject *connection_rollback(struct oph_py_connection *self, PyObject *text)
+{
+    oph_error err;
+    char *json = NULL;
+    const char *plugin = oph_py_utf8(text, "the plugin's name");
+    bool ok = plugin && OPH_PY_TRY(self, &err, oph_rollback(self->connection, plugin, &json, &err));
+    return oph_py_take_json(ok, json);
+}
+
 static PyObject *connection_unload(struct oph_py_connection *self, PyObject *text)
 {
     oph_error err;
@@ -334,6 +343,7 @@ static PyMethodDef methods[] = {
     {"stats", OPH_PY_METHOD(connection_stats), METH_NOARGS, NULL},
     {"status", OPH_PY_METHOD(connection_status), METH_NOARGS, NULL},
     {"trim", OPH_PY_METHOD(connection_trim), METH_NOARGS, NULL},
+    {"rollback", OPH_PY_METHOD(connection_rollback), METH_O, NULL},
     {"unload", OPH_PY_METHOD(connection_unload), METH_O, NULL},
     {0},
 };

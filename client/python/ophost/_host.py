@@ -268,6 +268,12 @@ class Host:
         self._connection.unload(plugin)
         self._connection.loaded.pop(plugin, None)
 
+    def rollback(self, plugin: str) -> dict[str, Any]:
+        """Returns a plugin to the version before, until its source changes. Gives its status."""
+        status: dict[str, Any] = self._connection.rollback(plugin)
+        self._forget(status["ops"])
+        return status
+
     def list(self) -> builtins.list[dict[str, Any]]:
         """Every op, with its name, id, plugin, version, schema and error."""
         ops: builtins.list[dict[str, Any]] = json.loads(self._connection.list())["ops"]

@@ -315,6 +315,10 @@ OPH_API OPH_MUST_CHECK oph_status oph_load_pack(oph_connection *connection, cons
 /* Removes a plugin that oph_load added. Ops that are already bound go on serving. */
 OPH_API OPH_MUST_CHECK oph_status oph_unload(oph_connection *connection, const char *plugin,
                                              oph_error *err);
+/* Returns a watched or loaded plugin to the version that served before, and waits until it serves.
+ * That holds until its source changes, or it is loaded again. out_json gets the plugin. */
+OPH_API OPH_MUST_CHECK oph_status oph_rollback(oph_connection *connection, const char *plugin,
+                                               char **out_json, oph_error *err);
 
 /* Builds a manifest (YAML or JSON text) whose ops only this connection sees; for it they hide
  * others of the same name. Defining an op again reloads it. */
