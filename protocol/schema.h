@@ -167,6 +167,19 @@ OPH_MUST_CHECK oph_status oph_schema_init_element(const struct oph_schema *schem
                                                   oph_dtype dtype, char out_element[16],
                                                   oph_error *err);
 
+/* Chooses for oph_schema_make_shape. A key stands for a dimension or a run, in whichever input, and
+ * must always get the same answer. */
+struct oph_shape_maker {
+    int64_t (*extent)(void *arg, size_t key);
+    int (*length)(void *arg, size_t key);
+    void *arg;
+};
+
+/* Gives the spec a shape of an input's type, with no regard to `@` or to conditions. False past the
+ * highest rank. */
+bool oph_schema_make_shape(const struct oph_schema *schema, size_t index,
+                           const struct oph_shape_maker *maker, oph_spec *spec);
+
 /* As a manifest spells it: "float", "list[int]". */
 const char *oph_attr_type_name(oph_attr_type type);
 

@@ -2,8 +2,8 @@
  *
  * The builder describes a version's examples as
  *     [{op, label, inputs, outputs, attrs: {NAME: "TYPE = VALUE"}, absolute, relative}]
- * `inputs` and `outputs` map a name to its items, [{dtype, shape, values: [text]}], of which all
- * but a list have one. `dtype` may be nil, and one value may stand for all. A tolerance below 0
+ * `inputs` and `outputs` map a name to its items, [{dtype, shape, values: [text or bin]}], of which
+ * all but a list have one. `dtype` may be nil, and one value may stand for all. A tolerance below 0
  * leaves it to the dtype.
  *
  * A tester finds a stream socket on OPH_PARENT_FD, receives one message, replies once and exits.

@@ -13,7 +13,7 @@ oph_command_function oph_command_run, oph_command_infer, oph_command_list, oph_c
     oph_command_source, oph_command_status, oph_command_stats, oph_command_events, oph_command_load,
     oph_command_unload, oph_command_check, oph_command_new, oph_command_header, oph_command_build,
     oph_command_import, oph_command_adapter;
-oph_command_function oph_command_rollback;
+oph_command_function oph_command_rollback, oph_command_test;
 
 static inline void oph_disconnectp(oph_connection **connection)
 {

@@ -49,9 +49,16 @@ static const struct command {
      "a path. Needs no daemon, so --address has no effect."},
     {"check", "PATH...", oph_command_check, 1, MANY, OPH_OPTION_JSON,
      "Build plugins and report their errors",
-     "PATH is a plugin or a folder of plugins. Builds and loads every variant of every op\n"
-     "in a private daemon, so --address has no effect. Exits 1 on any error. Code for a\n"
-     "device that this machine lacks is named as not checked, which is no error."},
+     "PATH is a plugin or a folder of plugins. Builds and loads every variant of every op,\n"
+     "and runs its examples, in a private daemon, so --address has no effect. Exits 1 on\n"
+     "any error. Code for a device that this machine lacks is named as not checked, which\n"
+     "is no error."},
+    {"test", "PATH...", oph_command_test, 1, MANY, OPH_OPTION_DEVICE | OPH_OPTION_JSON,
+     "Look for faults in plugins' ops",
+     "Runs each op's examples, and cases made up from its schema, under sanitizers and with\n"
+     "guard pages, on each device that is there, or on the CPU and --device. Reports a write\n"
+     "past an output or to an input, output left unwritten, a leak, and results that differ\n"
+     "between runs or devices. Uses a private daemon, so --address has no effect."},
     {"header", "PATH", oph_command_header, 1, 1, OPH_OPTION_OUTPUT,
      "Write the C prototypes of a plugin's ops",
      "For a plugin with a build of its own. Prints the header, unless -o names a file.\n"
@@ -91,7 +98,7 @@ static const struct command {
      "Prints each event from now on, until it is interrupted or the daemon goes."},
 };
 
-static const char *const unsupported[] = {"test", "bench", "replay"};
+static const char *const unsupported[] = {"bench", "replay"};
 
 static void print_overview(FILE *file)
 {

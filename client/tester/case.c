@@ -25,20 +25,27 @@ oph_status oph_argument_add(struct oph_argument *argument, const oph_spec *spec,
 }
 
 oph_status oph_argument_add_strings(struct oph_argument *argument, const oph_spec *spec,
-                                    const char *const *texts, size_t n_texts, oph_error *err)
+                                    const msgpack_object_str *texts, size_t n_texts, oph_error *err)
 {
     oph_tensor shaped = oph_tensor_wrap(NULL, spec->dtype, spec->ndim, spec->shape);
     size_t count = n_texts ? (size_t)oph_size(&shaped) : 0, n_chars = 0;
     for (size_t i = 0; i < count; i++)
-        n_chars += strlen(texts[i % n_texts]);
+        n_chars += texts[i % n_texts].size;
     OPH_TRY(oph_argument_add(argument, spec, n_chars, err));
     const oph_tensor *item = &argument->items[argument->count - 1];
     char *start = oph_bytes_chars(item), *end = start;
     for (size_t i = 0; i < count; i++) {
-        end = mempcpy(end, texts[i % n_texts], strlen(texts[i % n_texts]));
+        end = mempcpy(end, texts[i % n_texts].ptr, texts[i % n_texts].size);
         ((int64_t *)item->data)[i + 1] = end - start;
     }
     return OPH_OK;
+}
+
+const oph_tensor *oph_argument_view(const struct oph_argument *argument,
+                                    const struct oph_schema_tensor *declared, oph_tensor *room)
+{
+    *room = oph_tensor_list_wrap(argument->items, argument->count);
+    return !argument->is_present ? NULL : declared->list ? room : argument->items;
 }
 
 void oph_tensors_fini(struct oph_tensors *tensors)
@@ -124,9 +131,7 @@ oph_status oph_case_run(const struct oph_case *test, struct oph_way way,
             OPH_TRY(add_copies(way.connection, &results->at[i], input->items, input->count, err));
             input = &results->at[i];
         }
-        call.lists[i] = oph_tensor_list_wrap(input->items, input->count);
-        if (input->is_present)
-            call.inputs[i] = schema->tensors[i].list ? &call.lists[i] : input->items;
+        call.inputs[i] = oph_argument_view(input, &schema->tensors[i], &call.lists[i]);
     }
     OPH_TRY(oph_bind_with(way.connection,
                           OPH_BIND_OPTIONS(.name = schema->name, .attrs = test->attrs,

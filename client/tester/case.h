@@ -23,8 +23,12 @@ OPH_MUST_CHECK oph_status oph_argument_add(struct oph_argument *argument, const 
                                            size_t n_chars, oph_error *err);
 /* Appends an item of strings, which starts over with the first text when they run out. */
 OPH_MUST_CHECK oph_status oph_argument_add_strings(struct oph_argument *argument,
-                                                   const oph_spec *spec, const char *const *texts,
-                                                   size_t n_texts, oph_error *err);
+                                                   const oph_spec *spec,
+                                                   const msgpack_object_str *texts, size_t n_texts,
+                                                   oph_error *err);
+/* As a call takes it: NULL, its one item, or the list, which is put into `room`. */
+const oph_tensor *oph_argument_view(const struct oph_argument *argument,
+                                    const struct oph_schema_tensor *declared, oph_tensor *room);
 void oph_tensors_fini(struct oph_tensors *tensors);
 #define OPH_TENSORS(name) OPH_AUTO(oph_tensors_fini) struct oph_tensors name = {0}
 

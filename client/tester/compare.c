@@ -29,9 +29,9 @@ static bool are_close(oph_dtype dtype, long double a, long double b, struct oph_
 {
     if (!isfinite(a) || !isfinite(b) || oph_dtype_is_whole(dtype))
         return a == b || (isnan(a) && isnan(b));
-    if (tolerance.absolute < 0)
-        tolerance.absolute = tolerance.relative = usual_tolerance(dtype) * tolerance.scale;
-    return fabsl(a - b) <= tolerance.absolute + tolerance.relative * fabsl(b);
+    double least = usual_tolerance(dtype) * fmax(tolerance.floor, tolerance.absolute < 0);
+    return fabsl(a - b) <=
+           fmax(tolerance.absolute, least) + fmax(tolerance.relative, least) * fabsl(b);
 }
 
 /* A 4-bit element is spread over both halves of `room`. */

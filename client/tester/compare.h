@@ -7,8 +7,8 @@
 
 /* Two numbers agree when they are at most absolute + relative * |second| apart. */
 struct oph_tolerance {
-    double absolute, relative; /* below 0 for the dtype's own, times `scale` */
-    double scale;
+    double absolute, relative; /* below 0 for the dtype's own */
+    double floor;              /* neither is less than this many times the dtype's own */
     bool is_bitwise;
 };
 

@@ -68,17 +68,19 @@ static oph_status add_item(struct oph_argument *argument, const msgpack_object *
     oph_spec spec = {.dtype = oph_dtype_is_zero(usual) ? dtype_by_spelling(values) : usual};
     oph_dtype_parse(oph_get_str(item, "dtype") ?: "", &spec.dtype);
     read_shape(item, &spec);
-    OPH_AUTO_FREE const char **texts = calloc(values.size + 1, sizeof *texts);
+    OPH_AUTO_FREE msgpack_object_str *texts = calloc(values.size + 1, sizeof *texts);
     if (!texts)
         return oph_error_no_memory(err);
     for (uint32_t i = 0; i < values.size; i++)
-        texts[i] = oph_as_str(&values.ptr[i]) ?: "";
+        texts[i] = values.ptr[i].type == MSGPACK_OBJECT_BIN
+                       ? (msgpack_object_str){values.ptr[i].via.bin.size, values.ptr[i].via.bin.ptr}
+                       : values.ptr[i].via.str;
     if (oph_dtype_is_bytes(spec.dtype))
         return oph_argument_add_strings(argument, &spec, texts, values.size, err);
     OPH_TRY(oph_argument_add(argument, &spec, 0, err));
     const oph_tensor *tensor = &argument->items[argument->count - 1];
     for (int64_t i = 0, size = values.size ? oph_size(tensor) : 0; i < size; i++)
-        OPH_TRY(oph_element_parse(tensor, i, texts[i % values.size], err));
+        OPH_TRY(oph_element_parse(tensor, i, texts[i % values.size].ptr, err));
     return OPH_OK;
 }
 
@@ -128,8 +130,8 @@ oph_status oph_example_read(const msgpack_object *example, struct oph_case *test
 
 struct oph_tolerance oph_example_tolerance(const msgpack_object *example)
 {
-    return (struct oph_tolerance){oph_get_float(example, "absolute", -1),
-                                  oph_get_float(example, "relative", -1), .scale = 1};
+    return (struct oph_tolerance){.absolute = oph_get_float(example, "absolute", -1),
+                                  .relative = oph_get_float(example, "relative", -1)};
 }
 
 oph_status oph_example_check(const msgpack_object *example, const struct oph_schema *schema,

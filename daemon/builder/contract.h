@@ -69,6 +69,10 @@
  *     Reads only the manifest and its kernels, so the other files that it names need not exist yet.
  *  -> {header}, which is C text
  *
+ * {job: "examples", path}
+ *     Reads as little as `header`.
+ *  -> {ops, examples, sanitizer}, which is the path of AddressSanitizer's library, or nil
+ *
  * {job: "prebuild", origin, path, targets: [name], precise, deterministic, destination}
  *     with an empty memfd as fd, and the keys that `build` also takes
  *     Builds every variant for each target, by default `native`, and writes a built plugin into the

@@ -5,6 +5,7 @@
 #include "device_code.h"
 #include "diagnostics.h"
 #include "drivers.h"
+#include "sanitize.h"
 #include "target.h"
 
 #define HOST_FILE "kernel.c"
@@ -63,6 +64,7 @@ oph_status oph_generated_plan(struct oph_workshop *workshop, const struct oph_ma
                   "-lgcc");
     if (out_recipe->generated.device)
         OPH_TRY(plan_device(out_recipe, workshop, err));
+    oph_sanitize_recipe(out_recipe);
     out_recipe->hash = oph_recipe_hash(out_recipe, toolchain);
     return OPH_OK;
 }

@@ -13,6 +13,7 @@
 #include "prebuild.h"
 #include "readable.h"
 #include "recipe.h"
+#include "sanitize.h"
 #include "store.h"
 #include "target.h"
 #include "unpack.h"
@@ -68,6 +69,14 @@ static bool is_worth_making(const char *folder, int pack)
     return child < 0 || TEMP_FAILURE_RETRY(waitpid(child, &how, 0)) != child || how == 0;
 }
 
+static void put_words(struct oph_writer *reply, const char *key, struct oph_words words)
+{
+    oph_put_array(reply, key);
+    for (size_t i = 0; i < words.count; i++)
+        oph_put_str(reply, NULL, words.items[i]);
+    oph_put_end(reply);
+}
+
 static void put_files(struct oph_writer *reply, const struct oph_stamped *files, size_t count)
 {
     oph_put_array(reply, "files");
@@ -89,13 +98,13 @@ static oph_status put_version(const struct job *job, oph_status status)
     if (status != OPH_OK) {
         struct oph_words names = oph_manifest_guess_op_names(snapshot->text);
         oph_manifest_guess_kernel_names(&snapshot->manifest, &names);
-        oph_put_words(job->reply, "op_names", names);
+        put_words(job->reply, "op_names", names);
         oph_put_bool(job->reply, "unmarked", snapshot->is_unmarked);
         struct oph_words needs = {0};
         for (const char **name = snapshot->manifest.needs; name && *name; name++)
             oph_words_add(&needs, *name);
         if (needs.count)
-            oph_put_words(job->reply, "needs", needs);
+            put_words(job->reply, "needs", needs);
         return status;
     }
     const char *label = snapshot->manifest.label, *hash = snapshot->pack.hash.text;
@@ -274,7 +283,7 @@ static oph_status run_build(struct job *job, oph_error *err)
         status = put_build(job->reply, &workshop, &variants.ptr[i], &libraries, err);
     oph_put_end(job->reply);
     oph_put_str(job->reply, "folder", job->cache->home);
-    oph_put_words(job->reply, "readable", oph_readable_paths(&workshop, &libraries));
+    put_words(job->reply, "readable", oph_readable_paths(&workshop, &libraries));
     /* Rounded up, so that 0 says that no compiler ran. */
     oph_put_int(job->reply, "compile_ms", (int64_t)((workshop.compile_ns + OPH_MS - 1) / OPH_MS));
     return status;
@@ -342,6 +351,17 @@ static oph_status run_header(struct job *job, oph_error *err)
     return OPH_OK;
 }
 
+static oph_status run_examples(struct job *job, oph_error *err)
+{
+    const char *path;
+    OPH_TRY(need_path(job, "path", &path, err));
+    OPH_TRY(confine(NULL, false, err));
+    OPH_TRY(oph_snapshot_of_manifest(path, &job->snapshot, err));
+    oph_put_manifest(job->reply, &job->snapshot.manifest);
+    oph_put_str(job->reply, "sanitizer", oph_sanitize_find_library(&job->limits));
+    return OPH_OK;
+}
+
 static oph_status run_prebuild(struct job *job, oph_error *err)
 {
     struct oph_order order = {.precise = oph_get_bool(job->request, "precise"),
@@ -358,8 +378,8 @@ static oph_status run_prebuild(struct job *job, oph_error *err)
     struct oph_workshop workshop = {&job->snapshot, job->cache, .shown = job->shown};
     struct oph_prebuilt prebuilt;
     OPH_TRY(oph_prebuild(&workshop, &order, &prebuilt, err));
-    oph_put_words(job->reply, "targets", prebuilt.targets);
-    oph_put_words(job->reply, "devices", prebuilt.devices);
+    put_words(job->reply, "targets", prebuilt.targets);
+    put_words(job->reply, "devices", prebuilt.devices);
     oph_put_int(job->reply, "builds", (int64_t)prebuilt.n_builds);
     return oph_disk_write_fd(job->fd, "the built plugin", prebuilt.pack.encoded, err);
 }
@@ -404,7 +424,7 @@ oph_status oph_job_run(const struct oph_message *request, struct oph_writer *rep
                  {"header", run_header, false},   {"prebuild", run_prebuild, true},
                  {"unpack", run_unpack, true},    {"import", run_import, true},
                  {"devices", run_devices, false}, {"source", run_source, true},
-                 {"mark", run_mark, false}};
+                 {"mark", run_mark, false},       {"examples", run_examples, false}};
     const msgpack_object *root = &request->root;
     struct job job = {.request = root,
                       .fd = request->n_fds ? request->fds[0] : -1,

@@ -5,9 +5,10 @@
 #include "protocol/value.h"
 
 #include <math.h>
+#include <sodium.h>
 
 #define EXAMPLE_KEYS "name inputs attrs outputs tolerance"
-#define VALUES_KEYS "dtype shape values"
+#define VALUES_KEYS "dtype shape values base64"
 #define TOLERANCE_KEYS "absolute relative"
 #define MAX_ELEMENTS (1 << 24)
 
@@ -16,6 +17,7 @@ struct tensor {
     int32_t ndim;
     int64_t shape[OPH_MAX_RANK];
     struct oph_words values;
+    size_t *sizes; /* of the values, if they are binary */
 };
 
 struct argument {
@@ -85,6 +87,21 @@ static oph_status read_shape(const struct oph_yaml *node, struct tensor *tensor,
     return OPH_OK;
 }
 
+static oph_status decode_values(const struct oph_yaml *node, struct tensor *tensor, oph_error *err)
+{
+    tensor->sizes = oph_pool_alloc((tensor->values.count + 1) * sizeof *tensor->sizes);
+    for (size_t i = 0; i < tensor->values.count; i++) {
+        const char *text = tensor->values.items[i];
+        unsigned char *bytes = oph_pool_alloc(strlen(text) + 1);
+        if (sodium_base642bin(bytes, strlen(text), text, strlen(text), " \n", &tensor->sizes[i],
+                              NULL, sodium_base64_VARIANT_ORIGINAL) != 0)
+            return oph_yaml_fail(node, err, "\"%.40s\" is not base64", text);
+        tensor->values.items[i] = (const char *)bytes;
+    }
+    tensor->dtype = "bytes";
+    return OPH_OK;
+}
+
 static oph_status read_tensor(const struct oph_yaml *node, struct tensor *tensor, oph_error *err)
 {
     if (node->kind != OPH_YAML_MAP)
@@ -93,12 +110,17 @@ static oph_status read_tensor(const struct oph_yaml *node, struct tensor *tensor
     OPH_TRY(oph_yaml_text(oph_yaml_get(node, "dtype"), "dtype", &tensor->dtype, err));
     if (tensor->dtype && !oph_dtype_parse(tensor->dtype, &(oph_dtype){0}))
         return oph_yaml_fail(node, err, "unknown dtype \"%.200s\"", tensor->dtype);
-    const struct oph_yaml *values = oph_yaml_get(node, "values"),
+    const struct oph_yaml *encoded = oph_yaml_get(node, "base64");
+    if (encoded && (tensor->dtype || oph_yaml_get(node, "values")))
+        return oph_yaml_fail(node, err, "\"base64\" stands for both \"dtype\" and \"values\"");
+    const struct oph_yaml *values = encoded ?: oph_yaml_get(node, "values"),
                           *shape = oph_yaml_get(node, "shape");
     if (!values && !shape)
         return oph_yaml_fail(node, err, "the tensor has no \"values\"");
     if (values)
         OPH_TRY(read_values(values, tensor, err));
+    if (encoded)
+        OPH_TRY(decode_values(encoded, tensor, err));
     return shape ? read_shape(shape, tensor, err) : OPH_OK;
 }
 
@@ -252,7 +274,17 @@ static void put_tensor(struct oph_writer *reply, const struct tensor *tensor)
     for (int32_t i = 0; i < tensor->ndim; i++)
         oph_put_int(reply, NULL, tensor->shape[i]);
     oph_put_end(reply);
-    oph_put_words(reply, "values", tensor->values);
+    oph_put_array(reply, "values");
+    for (size_t i = 0; i < tensor->values.count; i++) {
+        const char *value = tensor->values.items[i];
+        if (tensor->sizes)
+            oph_put_object(reply, NULL,
+                           &(msgpack_object){MSGPACK_OBJECT_BIN,
+                                             .via.bin = {(uint32_t)tensor->sizes[i], value}});
+        else
+            oph_put_str(reply, NULL, value);
+    }
+    oph_put_end(reply);
     oph_put_end(reply);
 }
 

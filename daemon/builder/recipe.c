@@ -5,6 +5,7 @@
 #include "drivers.h"
 #include "macros.h"
 #include "names.h"
+#include "sanitize.h"
 #include "target.h"
 
 /* Raise it when the same commands would give another library, as after a change to compile.c. */
@@ -273,6 +274,7 @@ oph_status oph_recipe_make(struct oph_workshop *workshop, const struct oph_manif
         OPH_TRY(oph_toolchain_prepare(&workshop->toolchain, manifest, OPH_LANGUAGE_CXX,
                                       workshop->cache->limits, err));
     plan_link(out_recipe, workshop);
+    oph_sanitize_recipe(out_recipe);
     out_recipe->hash = oph_recipe_hash(out_recipe, &workshop->toolchain);
     return OPH_OK;
 }

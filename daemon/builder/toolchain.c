@@ -29,6 +29,13 @@ static oph_status program_from(const char *variable, const char *fallback,
     return OPH_OK;
 }
 
+oph_status oph_toolchain_name_compiler(enum oph_language language, struct oph_words *out_command,
+                                       oph_error *err)
+{
+    return program_from(languages[language].variable, languages[language].program, out_command,
+                        err);
+}
+
 /* NULL when it is neither on the PATH nor where NVIDIA installs it. */
 static const char *locate_nvcc(const char *name)
 {
@@ -85,7 +92,7 @@ static oph_status find_compiler(struct oph_toolchain *toolchain, enum oph_langua
     const struct language *about = &languages[language];
     OPH_TRY(language == OPH_LANGUAGE_CUDA
                 ? oph_toolchain_find_cuda(toolchain, err)
-                : program_from(about->variable, about->program, &compiler->command, err));
+                : oph_toolchain_name_compiler(language, &compiler->command, err));
 
     /* The driver prints its version and what `native` stands for, and runs nothing. */
     struct oph_command probe = {.folder = "/"};

@@ -26,6 +26,11 @@ OPH_MUST_CHECK oph_status oph_toolchain_prepare(struct oph_toolchain *toolchain,
                                                 enum oph_language language,
                                                 const struct oph_limits *limits, oph_error *err);
 
+/* As the environment names it; it need not be there. */
+OPH_MUST_CHECK oph_status oph_toolchain_name_compiler(enum oph_language language,
+                                                      struct oph_words *out_command,
+                                                      oph_error *err);
+
 /* Looks for CUDA's toolkit, which C sources may want too. */
 OPH_MUST_CHECK oph_status oph_toolchain_find_cuda(struct oph_toolchain *toolchain, oph_error *err);
 /* The same, and OPH_UNAVAILABLE where there is no nvcc. */

@@ -117,11 +117,3 @@ char *oph_text_replace(const char *text, const char *from, const char *to)
     stpcpy(out, text);
     return result;
 }
-
-void oph_put_words(struct oph_writer *reply, const char *key, struct oph_words words)
-{
-    oph_put_array(reply, key);
-    for (size_t i = 0; i < words.count; i++)
-        oph_put_str(reply, NULL, words.items[i]);
-    oph_put_end(reply);
-}

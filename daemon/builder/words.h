@@ -3,7 +3,6 @@
 #define OPH_BUILDER_WORDS_H
 
 #include "daemon/pool/pool.h"
-#include "protocol/message.h"
 
 /* All zero is empty. Once it has a word, items ends in NULL. */
 struct oph_words {
@@ -20,7 +19,6 @@ void oph_words_extend(struct oph_words *words, const struct oph_words *more);
 bool oph_words_has(const struct oph_words *words, const char *word);
 void oph_words_add_new(struct oph_words *words, const char *word);
 char *oph_words_join(const struct oph_words *words, const char *separator);
-void oph_put_words(struct oph_writer *reply, const char *key, struct oph_words words);
 
 /* Splits at white space, minding quotes and backslashes. Nothing is expanded. False when a quote is
  * not closed. */

@@ -3,6 +3,7 @@
 
 #include "arguments.h"
 #include "callees.h"
+#include "checks.h"
 #include "compute.h"
 #include "general.h"
 #include "staging.h"
@@ -184,8 +185,10 @@ static oph_status compute_with_state(struct oph_frame *frame, oph_error *err)
 /* Its arguments must wait until its tensors are where the op will find them. */
 static oph_status compute_on_device(struct oph_frame *frame, oph_error *err)
 {
-    oph_status status = oph_staging_place(frame, err) ?: oph_arguments_prepare(frame, err)
-                                                      ?: compute_with_state(frame, err);
+    oph_status status = oph_staging_place(frame, err);
+    if (OPH_UNLIKELY(oph_checks_are_on))
+        status = status ?: oph_checks_poison_placed(frame, err);
+    status = status ?: oph_arguments_prepare(frame, err) ?: compute_with_state(frame, err);
     return oph_staging_end(frame, status, err);
 }
 
@@ -212,7 +215,9 @@ static __attribute__((noinline)) oph_status take_steps(struct oph_frame *frame,
     struct oph_state *state = NULL;
     if (frame->entry->hooks[OPH_HOOK_CREATE])
         OPH_TRY(oph_state_take(frame, create, &state, err));
-    oph_status status = (is_staged ? compute_on_device : compute_with_state)(frame, err);
+    __auto_type compute = is_staged ? compute_on_device : compute_with_state;
+    oph_status status = OPH_UNLIKELY(oph_checks_are_on) ? oph_checks_compute(frame, compute, err)
+                                                        : compute(frame, err);
     if (state)
         oph_state_give(frame, state);
     return status == OPH_OK && is_general ? oph_general_end(frame, slot, err) : status;

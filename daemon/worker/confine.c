@@ -1,6 +1,7 @@
 /* The worker's side of the sandbox. */
 #include "confine.h"
 
+#include "checks.h"
 #include "daemon/sandbox/sandbox.h"
 
 #include <dlfcn.h>
@@ -17,9 +18,12 @@ oph_status oph_confine_worker(const msgpack_object *start, const char *writable,
         return oph_error_no_memory(err);
     for (uint32_t i = 0; i < paths.size; i++)
         readable[i] = oph_as_str(&paths.ptr[i]) ?: "";
+    /* The sanitizer names no function unless it can read the program too. */
+    readable[paths.size] = "/proc/self/exe";
+    size_t n_readable = paths.size + oph_checks_are_on;
     uint64_t memory_bytes = (uint64_t)oph_get_int(start, "memory_bytes", INT64_MAX);
     return oph_sandbox_enter(
-        &(struct oph_rights){OPH_ROLE_WORKER, readable, paths.size, writable,
+        &(struct oph_rights){OPH_ROLE_WORKER, readable, n_readable, writable,
                              .file_bytes = memory_bytes,
                              .gpu = oph_sandbox_has_gpu((int)oph_get_int(start, "devices", 0))},
         err);

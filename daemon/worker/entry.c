@@ -2,6 +2,7 @@
 #include "entry.h"
 
 #include "callees.h"
+#include "checks.h"
 #include "contract.h"
 #include "staging.h"
 
@@ -138,7 +139,7 @@ static oph_status prepare_forms(struct oph_entry *entry, const msgpack_object *o
     entry->needs_match = list->needs_match || (list->boxed && list->boxed->needs_match) ||
                          schema->scratch || launch.grid;
     entry->has_steps = entry->native_form || entry->create_form || schema->scratch || list->boxed ||
-                       list->status_index >= 0 || entry->is_staged;
+                       list->status_index >= 0 || entry->is_staged || oph_checks_are_on;
     for (size_t i = 0; i < entry->n_tensors; i++)
         entry->has_steps |= schema->tensors[i].init != NULL;
     return OPH_OK;

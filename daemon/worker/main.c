@@ -1,4 +1,5 @@
 /* ophost-worker: serves the daemon's side of contract.h. Op code loads on this thread alone. */
+#include "checks.h"
 #include "confine.h"
 #include "contract.h"
 #include "daemon/device/opencl_driver.h"
@@ -27,6 +28,7 @@ static oph_status start(oph_error *err)
     OPH_TRY(oph_message_receive(OPH_PARENT_FD, -1, &message, NULL, err));
     const msgpack_object *root = &message.root;
     OPH_TRY(oph_guard_init(root, err));
+    oph_checks_catch_faults();
     OPH_AUTO_CLOSE int tallies = oph_message_take_fd(&message, 1);
     if (tallies >= 0)
         OPH_TRY(oph_region_map(tallies, OPH_TALLIES_BYTES, (void **)&oph_tallies, err));
@@ -62,8 +64,9 @@ static oph_status load_next(void)
     return oph_message_send(OPH_PARENT_FD, &reply, NULL, 0, NULL, NULL);
 }
 
-int main(void)
+int main(__attribute__((unused)) int argc, char **argv)
 {
+    oph_checks_start(argv);
     if (fcntl(OPH_PARENT_FD, F_SETFD, FD_CLOEXEC) != 0) {
         fputs("ophost-worker is started by ophostd, not by hand\n", stderr);
         return 2;

@@ -141,6 +141,7 @@ static const char *const spellings[][2] = {
     {COPY("int8", IO("{shape: [3], values: [1, 2]}", "1")), "takes 3 values"},
     {COPY("int8", IO("{shape: [99999, 99999], values: 1}", "1")), "at most 16777216 elements"},
     {COPY("int8", IO("{dtype: int7, values: 1}", "1")), "unknown dtype \"int7\""},
+    {COPY("int8", IO("{base64: '?'}", "1")), ":9: \"?\" is not base64"},
     {COPY("int8", "inputs: {z: 1}"), ":9: unknown key \"z\""},
     {COPY("int8", "outputs: {y: 1}"), "input \"x\""},
     {COPY("int8", IO("1", "1") ", attrs: {n: 1.5}"),

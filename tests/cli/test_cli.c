@@ -3,9 +3,9 @@
 
 #define TESTING "--plugins", testing
 
-static const char *const commands[] = {"run",    "list",   "describe", "new",    "check",
-                                       "status", "load",   "unload",   "events", "infer",
-                                       "stats",  "header", "build",    "import", "adapter"};
+static const char *const commands[] = {"run",   "list",   "describe", "new",   "check",   "status",
+                                       "load",  "unload", "events",   "infer", "stats",   "header",
+                                       "build", "import", "adapter",  "test",  "rollback"};
 
 TEST_EACH(every_command_has_help_and_takes_an_address, COUNT(commands))
 {

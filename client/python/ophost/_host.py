@@ -270,7 +270,7 @@ class Host:
 
     def rollback(self, plugin: str) -> dict[str, Any]:
         """Returns a plugin to the version before, until its source changes. Gives its status."""
-        status: dict[str, Any] = self._connection.rollback(plugin)
+        status: dict[str, Any] = json.loads(self._connection.rollback(plugin))
         self._forget(status["ops"])
         return status
 

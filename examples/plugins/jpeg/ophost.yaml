@@ -15,3 +15,12 @@ ops:
       # A header of a few bytes can ask for 12 GB.
       max_pixels: int = 100000000
     infer: read_size
+    examples:
+      - name: two grey pixels
+        inputs:
+          file:
+            base64: >-
+              /9j/4AAQSkZJRgABAQAAAQABAAD/2wBDAAEBAQEBAQEBAQEBAQEBAQEBAQEBAQEBAQEBAQEBAQEB
+              AQEBAQEBAQEBAQEBAQEBAQEBAQEBAQEBAQEBAQEBAQH/wAALCAABAAIBAREA/8QAFAABAAAAAAAA
+              AAAAAAAAAAAACv/EABQQAQAAAAAAAAAAAAAAAAAAAAD/2gAIAQEAAD8ASA//2Q==
+        outputs: {image: {shape: [1, 2, 3], values: 200}}
