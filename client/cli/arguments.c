@@ -25,6 +25,7 @@ static const struct option_info {
     {OPH_OPTION_PRECISE, 0, "--precise", NULL, "the mode that puts precision before speed"},
     {OPH_OPTION_DETERMINISTIC, 0, "--deterministic", NULL, "the mode whose results repeat exactly"},
     {OPH_OPTION_TARGET, 0, "--target", "CPU", "build for this CPU, such as x86-64-v3; may repeat"},
+    {OPH_OPTION_TEMPLATE, 0, "--template", "KIND", OPH_TEMPLATE_NAMES},
     {OPH_OPTION_SOURCE, 0, "--source", NULL, "print the code that is generated for a kernel"},
     {OPH_OPTION_WATCH, 0, "--watch", NULL, "keep running, and load again after each edit"},
     {OPH_OPTION_PLUGINS, 0, "--plugins", "PATH", "use a private daemon with these; may repeat"},
@@ -129,6 +130,9 @@ static oph_status take_value(struct oph_arguments *arguments, enum oph_option bi
         return oph_device_need(text, &(oph_device){0}, err);
     case OPH_OPTION_FORMATS:
         arguments->formats = text;
+        return OPH_OK;
+    case OPH_OPTION_TEMPLATE:
+        arguments->template_name = text;
         return OPH_OK;
     case OPH_OPTION_IN_DTYPE:
         return add_in_dtype(arguments, text, err);

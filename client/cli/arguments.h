@@ -4,6 +4,8 @@
 
 #include "protocol/files.h"
 
+#define OPH_TEMPLATE_NAMES "c, c++, opencl, cuda, kernel or library"
+
 enum oph_option {
     OPH_OPTION_OUTPUT = 1 << 0,
     OPH_OPTION_OUT_SHAPE = 1 << 1,
@@ -22,6 +24,7 @@ enum oph_option {
     OPH_OPTION_FORMATS = 1 << 14,
     OPH_OPTION_TARGET = 1 << 15,
     OPH_OPTION_IN_DTYPE = 1 << 16,
+    OPH_OPTION_TEMPLATE = 1 << 22,
     OPH_OPTION_LINES = 1 << 17,
     OPH_OPTION_SOURCE = 1 << 18,
 };
@@ -31,7 +34,7 @@ struct oph_arguments {
     const char *command;
     struct oph_strings words; /* after the command, without the options */
     unsigned given;           /* a set of oph_option */
-    const char *address, *device, *formats;
+    const char *address, *device, *formats, *template_name;
     double wait_s, timeout_s;
     struct oph_strings plugins, outputs, targets;
     struct oph_strings in_dtypes; /* each "DTYPE" or "INPUT=DTYPE" */

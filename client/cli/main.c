@@ -44,9 +44,11 @@ static const struct command {
      "prints a kernel's generated code for these inputs, given as for infer, or for its\n"
      "sample. The device need not be there.\n\n"
      "  ophost describe row_sum --source 'float32[?, ?]' --device cuda"},
-    {"new", "NAME", oph_command_new, 1, 1, 0, "Write a small plugin to start from",
-     "Makes the folder NAME, with a manifest, an op in C and an input for it. NAME may be\n"
-     "a path. Needs no daemon, so --address has no effect."},
+    {"new", "NAME", oph_command_new, 1, 1, OPH_OPTION_TEMPLATE,
+     "Write a small plugin to start from",
+     "Makes the folder NAME, with a manifest, an op, an example and an input for it. The op\n"
+     "is in C, unless --template says otherwise. NAME may be a path. Needs no daemon, so\n"
+     "--address has no effect."},
     {"check", "PATH...", oph_command_check, 1, MANY, OPH_OPTION_JSON,
      "Build plugins and report their errors",
      "PATH is a plugin or a folder of plugins. Builds and loads every variant of every op,\n"

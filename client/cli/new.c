@@ -6,42 +6,28 @@
 #include <dirent.h>
 #include <errno.h>
 
-#define SOURCE_NAME "op.c"
+#define TEMPLATES_PATH "libexec/ophost/templates"
 #define INPUT_NAME "x.npy"
+/* What a template has in place of these. */
+#define OP_MARK "my_op"
+#define PREFIX_MARK "@PREFIX@"
 
-/* The function has a prefix so that an op may be called round or index, as in the C library. */
-static const char manifest[] = "sources: [" SOURCE_NAME "]\n"
-                               "ops:\n"
-                               "  %1$s:\n"
-                               "    doc: Multiplies every element by a factor.\n"
-                               "    function: run_%1$s\n"
-                               "    types:\n"
-                               "      T: [float32, float64]\n"
-                               "    inputs:\n"
-                               "      x: T[...]\n"
-                               "    outputs:\n"
-                               "      y: T[...]\n"
-                               "    attrs:\n"
-                               "      factor: float = 2.0\n";
+/* Each has a folder of its name, with a manifest. A function has a prefix there, so that an op may
+ * be called round or index, as in the C library. */
+static const struct starter {
+    const char *name;
+    const char *sources[2]; /* from the folder of all templates */
+    bool is_for_clangd;
+} templates[] = {{"c", {"c/op.c"}, true},
+                 {"c++", {"c++/op.cpp"}, true},
+                 {"opencl", {"c/op.c", "opencl/op.cl"}, true},
+                 {"cuda", {"c/op.c", "cuda/op.cu"}, true},
+                 {"kernel", {"kernel/op.py"}, false},
+                 {"library", {NULL}, false}};
 
-static const char source[] =
-    "#include <math.h>\n"
-    "#include <ophost/op.h>\n"
-    "\n"
-    "/* The arguments are the inputs, outputs and attributes of ophost.yaml, in that order.\n"
-    " * This file is compiled for each dtype of T, which DTYPE_X and DTYPE_Y stand for. */\n"
-    "int run_%1$s(oph_context *ctx, const oph_tensor *x, oph_tensor *y, double factor)\n"
-    "{\n"
-    "    if (isnan(factor))\n"
-    "        return oph_invalid(ctx, \"factor must be a number\");\n"
-    "\n"
-    "    const DTYPE_X *in = x->data;\n"
-    "    DTYPE_Y *out = y->data;\n"
-    "    int64_t size = oph_size(x);\n"
-    "    for (int64_t i = 0; i < size; i++)\n"
-    "        out[i] = in[i] * (DTYPE_Y)factor;\n"
-    "    return 0;\n"
-    "}\n";
+struct plugin {
+    char folder[PATH_MAX], op[PATH_MAX], prefix[PATH_MAX];
+};
 
 static bool is_empty_folder(const char *path)
 {
@@ -74,14 +60,37 @@ static oph_status make_empty_folder(char *folder, const char *shown, oph_error *
     return OPH_OK;
 }
 
-static oph_status write_text(const char *folder, const char *name, const char *template,
-                             const char *op, oph_error *err)
+static void fill_in(const struct plugin *plugin, const char *text, FILE *file)
 {
-    char path[PATH_MAX];
-    OPH_TRY(oph_path_join(path, folder, name, err));
-    FILE *file = fopen(path, "wxe");
-    bool written = file && fprintf(file, template, op) > 0;
-    if (!file || fclose(file) != 0 || !written)
+    while (*text) {
+        bool is_op = strncmp(text, OP_MARK, strlen(OP_MARK)) == 0;
+        if (is_op || strncmp(text, PREFIX_MARK, strlen(PREFIX_MARK)) == 0) {
+            fputs(is_op ? plugin->op : plugin->prefix, file);
+            text += strlen(is_op ? OP_MARK : PREFIX_MARK);
+        } else {
+            fputc(*text++, file);
+        }
+    }
+}
+
+static oph_status copy_file(const struct plugin *plugin, const char *from, const char *name,
+                            oph_error *err)
+{
+    char folder[PATH_MAX], path[PATH_MAX];
+    OPH_TRY(oph_path_join(folder, plugin->prefix, TEMPLATES_PATH, err));
+    OPH_TRY(oph_path_join(path, folder, from, err));
+    FILE *file = fopen(path, "re");
+    OPH_AUTO_FREE char *text = NULL;
+    bool is_read = file && getdelim(&text, &(size_t){0}, '\0', file) > 0;
+    if (!file || fclose(file) != 0 || !is_read)
+        return oph_error_errno(err, OPH_UNAVAILABLE, "cannot read %s", path);
+
+    OPH_TRY(oph_path_join(path, plugin->folder, name, err));
+    file = fopen(path, "wxe");
+    if (file)
+        fill_in(plugin, text, file);
+    bool is_written = file && !ferror(file);
+    if (!file || fclose(file) != 0 || !is_written)
         return oph_error_errno(err, OPH_INVALID_ARGUMENT, "cannot write %s", path);
     return OPH_OK;
 }
@@ -109,37 +118,62 @@ static void quote_path(char *out_word, const char *path)
     stpcpy(end, quote);
 }
 
-static void print_next_steps(const char *path, const char *op)
+static void print_next_steps(const char *path, const char *op, const struct starter *starter)
 {
     char word[4 * PATH_MAX + 8];
     quote_path(word, path);
     oph_print(stdout,
               "Made the plugin %1$s, with the op %2$s. Try it:\n\n"
-              "  ophost run %2$s %1$s/" INPUT_NAME " factor=10 --plugins %1$s\n\n"
-              "Then edit " OPH_MANIFEST_NAME " and " SOURCE_NAME " there. These build it, and keep "
-              "a running daemon up to date:\n\n"
+              "  ophost run %2$s %1$s/" INPUT_NAME "%3$s --plugins %1$s\n\n"
+              "Then edit its files. These build it, look for faults, and keep a running daemon up "
+              "to date:\n\n"
               "  ophost check %1$s\n"
+              "  ophost test %1$s\n"
               "  ophost load %1$s --watch\n",
-              word, op);
+              word, op, starter->sources[0] ? " factor=10" : "");
+}
+
+static const struct starter *find_template(const char *name)
+{
+    for (size_t i = 0; i < OPH_COUNT(templates); i++)
+        if (oph_streq(templates[i].name, name))
+            return &templates[i];
+    return NULL;
+}
+
+static oph_status write_files(const struct plugin *plugin, const struct starter *starter,
+                              oph_error *err)
+{
+    for (size_t i = 0; i < OPH_COUNT(starter->sources) && starter->sources[i]; i++)
+        OPH_TRY(copy_file(plugin, starter->sources[i], basename(starter->sources[i]), err));
+    if (starter->is_for_clangd)
+        OPH_TRY(copy_file(plugin, "clangd.yaml", ".clangd", err));
+    OPH_TRY(write_input(plugin->folder, err));
+    /* Last, since the manifest is what makes a watching daemon start to build. */
+    char manifest[PATH_MAX];
+    OPH_TRY(oph_path_join(manifest, starter->name, OPH_MANIFEST_NAME, err));
+    return copy_file(plugin, manifest, OPH_MANIFEST_NAME, err);
 }
 
 oph_status oph_command_new(const struct oph_arguments *arguments, oph_error *err)
 {
     const char *path = arguments->words.items[0];
-    char folder[PATH_MAX], op[PATH_MAX];
+    const struct starter *starter = find_template(arguments->template_name ?: "c");
+    if (!starter)
+        return oph_refuse(err, "--template got \"%s\", expected " OPH_TEMPLATE_NAMES,
+                          arguments->template_name);
+    struct plugin plugin;
     if (strlen(path) >= PATH_MAX)
         return oph_over_limit(err, "the path has more than %d bytes", PATH_MAX - 1);
-    OPH_TRY(oph_path_absolute(folder, path, err));
-    snprintf(op, sizeof op, "%s", strrchr(folder, '/') + 1);
-    for (char *dash = op; (dash = strchr(dash, '-'));)
+    OPH_TRY(oph_path_absolute(plugin.folder, path, err));
+    snprintf(plugin.op, sizeof plugin.op, "%s", strrchr(plugin.folder, '/') + 1);
+    for (char *dash = plugin.op; (dash = strchr(dash, '-'));)
         *dash = '_';
-    OPH_TRY(oph_name_check(op, err));
+    OPH_TRY(oph_name_check(plugin.op, err));
+    OPH_TRY(oph_find_prefix(plugin.prefix, TEMPLATES_PATH, err));
 
-    OPH_TRY(make_empty_folder(folder, path, err));
-    OPH_TRY(write_text(folder, SOURCE_NAME, source, op, err));
-    OPH_TRY(write_input(folder, err));
-    /* Last, since the manifest is what makes a watching daemon start to build. */
-    OPH_TRY(write_text(folder, OPH_MANIFEST_NAME, manifest, op, err));
-    print_next_steps(path, op);
+    OPH_TRY(make_empty_folder(plugin.folder, path, err));
+    OPH_TRY(write_files(&plugin, starter, err));
+    print_next_steps(path, plugin.op, starter);
     return OPH_OK;
 }

@@ -8,3 +8,6 @@ if(OPHOST_SANITIZE)
 endif()
 add_dependencies(ophost-builder ophost-device)
 ophost_helper_program(ophost-builder)
+
+configure_file(ophost.schema.json ${PROJECT_BINARY_DIR}/share/ophost/ophost.schema.json COPYONLY)
+install(FILES ophost.schema.json DESTINATION share/ophost)

@@ -274,7 +274,7 @@ TEST(check_reports_every_plugin_and_builds_every_variant)
     REQUIRE_CONTAINS(run.out, "failed   late ");
     REQUIRE_CONTAINS(run.out, "T=float64");
     REQUIRE_CONTAINS(run.out, "too wide");
-    REQUIRE_CONTAINS(run.out, "typo/ophost.yaml:8: unknown key \"imputs\"");
+    REQUIRE_CONTAINS(run.out, "typo/ophost.yaml:9: unknown key \"imputs\"");
     ck_assert_str_eq(run.err, "ophost: 2 of 3 plugins failed\n");
 
     json_t *report = test_parse(strdup(EXITS(1, "check", "ops", "--json").out));

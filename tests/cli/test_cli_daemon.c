@@ -89,6 +89,7 @@ TEST(load_sends_a_snapshot_and_unload_takes_it_back)
     EXITS(0, "new", "mine");
     json_t *loaded = first_of(JSON("load", "mine"), "plugins");
     edit("mine/op.c", "in[i] *", "10 * in[i] *");
+    edit("mine/ophost.yaml", "factor: 10", "factor: 1"); /* so that its example holds */
     ck_assert_str_eq(text_at(JSON("run", "mine", "mine/x.npy"), "version"),
                      text_at(loaded, "version"));
     ck_assert(mine_gives(12));

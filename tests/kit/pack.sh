@@ -20,7 +20,7 @@ cmake --build "$links/build" --target ophost_product ophost-gpu-bench $tests
 rm -rf "$kit"
 mkdir -p "$kit"
 tar -C "$work" -c --exclude CMakeFiles --exclude '*.cmake' --exclude '*.a' \
-    bin lib libexec include tests bench | tar -C "$kit" -x
+    bin lib libexec include share tests bench | tar -C "$kit" -x
 find "$kit" -type d -empty -delete
 
 # The C library and the compilers' own are on any machine that has gcc, and CUDA's on any with nvcc.

@@ -1,0 +1,19 @@
+# yaml-language-server: $schema=@PREFIX@/share/ophost/ophost.schema.json
+sources: [op.cpp]
+ops:
+  my_op:
+    doc: Multiplies every element by a factor.
+    function: run_my_op
+    types:
+      T: [float32, float64]
+    inputs:
+      x: T[...]
+    outputs:
+      y: T[...]
+    attrs:
+      factor: float = 2.0
+    # A version serves only once it has passed these.
+    examples:
+      - inputs: {x: [[1, 2], [3, 4]]}
+        attrs: {factor: 10}
+        outputs: {y: [[10, 20], [30, 40]]}
