@@ -133,7 +133,7 @@ static oph_status take_value(struct oph_arguments *arguments, enum oph_option bi
         return OPH_OK;
     case OPH_OPTION_TEMPLATE:
         arguments->template_name = text;
-        return OPH_OK;
+        return oph_template_check(text, err);
     case OPH_OPTION_IN_DTYPE:
         return add_in_dtype(arguments, text, err);
     case OPH_OPTION_TARGET:

@@ -50,6 +50,9 @@ OPH_MUST_CHECK oph_status oph_arguments_check(const struct oph_arguments *argume
                                               unsigned allowed, oph_error *err);
 void oph_arguments_fini(struct oph_arguments *arguments);
 
+/* new.c. Refuses a name that no template has. */
+OPH_MUST_CHECK oph_status oph_template_check(const char *name, oph_error *err);
+
 /* Prints a line of help for each option in the set. */
 void oph_options_print(unsigned set);
 

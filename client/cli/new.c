@@ -141,6 +141,12 @@ static const struct starter *find_template(const char *name)
     return NULL;
 }
 
+oph_status oph_template_check(const char *name, oph_error *err)
+{
+    return find_template(name) ? OPH_OK
+                               : oph_refuse(err, "got \"%s\", expected " OPH_TEMPLATE_NAMES, name);
+}
+
 static oph_status write_files(const struct plugin *plugin, const struct starter *starter,
                               oph_error *err)
 {
@@ -160,8 +166,7 @@ oph_status oph_command_new(const struct oph_arguments *arguments, oph_error *err
     const char *path = arguments->words.items[0];
     const struct starter *starter = find_template(arguments->template_name ?: "c");
     if (!starter)
-        return oph_refuse(err, "--template got \"%s\", expected " OPH_TEMPLATE_NAMES,
-                          arguments->template_name);
+        return oph_template_check(arguments->template_name, err);
     struct plugin plugin;
     if (strlen(path) >= PATH_MAX)
         return oph_over_limit(err, "the path has more than %d bytes", PATH_MAX - 1);

@@ -55,7 +55,7 @@ static bool elements_differ(const oph_tensor *a, const oph_tensor *b, int64_t i,
                *second = bytes_of(b, i, &rooms[1], &other_size);
     if (size == other_size && memcmp(first, second, size) == 0)
         return false;
-    *out_is_poison = !oph_dtype_is_bytes(a->dtype);
+    *out_is_poison = size == other_size && !oph_dtype_is_bytes(a->dtype);
     for (size_t k = 0; *out_is_poison && k < size; k++)
         *out_is_poison = (first[k] == OPH_POISON || second[k] == OPH_POISON) &&
                          (char)(first[k] ^ second[k]) == (char)0xff;

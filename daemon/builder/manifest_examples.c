@@ -59,9 +59,11 @@ static oph_status flatten(const struct oph_yaml *node, int32_t depth, struct ten
 static oph_status read_values(const struct oph_yaml *node, struct tensor *tensor, oph_error *err)
 {
     _Static_assert(OPH_YAML_MAX_DEPTH <= OPH_MAX_RANK, "every nest of lists has a shape");
-    for (const struct oph_yaml *at = node; at && at->kind == OPH_YAML_LIST;
-         at = at->count ? at->entries[0].value : NULL)
+    for (const struct oph_yaml *at = node; at->kind == OPH_YAML_LIST; at = at->entries[0].value) {
         tensor->shape[tensor->ndim++] = (int64_t)at->count;
+        if (!at->count)
+            break;
+    }
     return flatten(node, 0, tensor, err);
 }
 

@@ -49,6 +49,6 @@ TEST_EACH(clangd_finds_nothing_wrong, 4)
 
 TEST(an_unknown_template_makes_nothing)
 {
-    REQUIRE_CONTAINS(EXITS(1, "new", "mine", "--template", "rust").err, "expected c, c++, opencl");
+    REQUIRE_CONTAINS(EXITS(2, "new", "mine", "--template", "rust").err, "expected c, c++, opencl");
     ck_assert_int_ne(access("mine", F_OK), 0);
 }

@@ -142,7 +142,8 @@ TEST(a_stored_pack_is_replaced_only_by_another)
     test_write("state/plugins/.ophost-draft-of-a-killed-builder", "OPH");
     GOOD(store_pack(second, path));
     ck_assert(same_content(path, path_of(second)) && inode_of(path) != inode);
-    ck_assert_uint_eq(count_entries("state/plugins"), 1);
+    ck_assert(same_content("state/plugins/a.pack.before", path_of(first)));
+    ck_assert_uint_eq(count_entries("state/plugins"), 2);
 }
 
 TEST(a_store_that_is_killed_leaves_a_whole_pack)
@@ -166,6 +167,8 @@ TEST(a_store_that_is_killed_leaves_a_whole_pack)
         ck_assert(same_content("state/pack", path_of(packs[0])) ||
                   same_content("state/pack", path_of(packs[1])));
     }
+    GOOD(store_pack(packs[1], "state/pack"));
     GOOD(store_pack(packs[0], "state/pack"));
-    ck_assert_uint_eq(count_entries("state"), 1);
+    ck_assert(same_content("state/pack.before", path_of(packs[1])));
+    ck_assert_uint_eq(count_entries("state"), 2);
 }
