@@ -71,6 +71,7 @@ struct oph_input_type {
 struct oph_schema {
     char *name;
     char *doc;
+    char *gradient; /* the name of another op, or NULL */
     size_t n_inputs, n_outputs, n_attrs;
     struct oph_schema_tensor *tensors; /* inputs, then outputs */
     struct oph_schema_attr *attrs;
@@ -127,6 +128,8 @@ OPH_MUST_CHECK oph_status oph_schema_add_condition(struct oph_schema *schema, co
                                                    oph_error *err);
 OPH_MUST_CHECK oph_status oph_schema_set_scratch(struct oph_schema *schema, const char *text,
                                                  oph_error *err);
+OPH_MUST_CHECK oph_status oph_schema_set_gradient(struct oph_schema *schema, const char *op_name,
+                                                  oph_error *err);
 /* OPH_IS_TYPED comes after the signatures, and makes up a sample, which the caller may replace. */
 OPH_MUST_CHECK oph_status oph_schema_add_trait(struct oph_schema *schema, enum oph_trait trait,
                                                oph_error *err);
@@ -164,6 +167,19 @@ OPH_MUST_CHECK oph_status oph_schema_init_element(const struct oph_schema *schem
                                                   oph_dtype dtype, char out_element[16],
                                                   oph_error *err);
 
+/* Chooses for oph_schema_make_shape. A key stands for a dimension or a run, in whichever input, and
+ * must always get the same answer. */
+struct oph_shape_maker {
+    int64_t (*extent)(void *arg, size_t key);
+    int (*length)(void *arg, size_t key);
+    void *arg;
+};
+
+/* Gives the spec a shape of an input's type, with no regard to `@` or to conditions. False past the
+ * highest rank. */
+bool oph_schema_make_shape(const struct oph_schema *schema, size_t index,
+                           const struct oph_shape_maker *maker, oph_spec *spec);
+
 /* As a manifest spells it: "float", "list[int]". */
 const char *oph_attr_type_name(oph_attr_type type);
 
@@ -171,7 +187,7 @@ const char *oph_attr_type_name(oph_attr_type type);
  *   {name, id, doc, types: {T: [dtype]}, inputs: [{name, type, optional}], outputs: [{name, type}],
  *    attrs: [{name, type, default}]}        default is left out for a required attribute
  * A tensor also has those keys of its long form that are set. Where the op has them, there are also
- *   signatures: [{TENSOR: "DTYPE FORMAT"}], requires: [text], scratch: text,
+ *   signatures: [{TENSOR: "DTYPE FORMAT"}], requires: [text], scratch: text, gradient: name,
  *   infer, check, create, stateful, specialize, kernel: true, sample: TYPES if it is typed, and
  *   unless it is only the CPU devices: [kind]
  */

@@ -6,6 +6,11 @@ file(GLOB sources CONFIGURE_DEPENDS *.c)
 list(FILTER sources EXCLUDE REGEX "/npy_[a-z]*\\.c$")
 add_executable(ophost_cli ${sources})
 set_target_properties(ophost_cli PROPERTIES OUTPUT_NAME ophost)
-target_link_libraries(ophost_cli PRIVATE ophost_npy ophost_static ophost_protocol_headers
-                      ophost_usage PkgConfig::jansson)
+target_link_libraries(ophost_cli PRIVATE ophost_npy ophost_tester ophost_usage PkgConfig::jansson)
 install(TARGETS ophost_cli RUNTIME DESTINATION bin)
+
+file(GLOB_RECURSE templates CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} templates/*)
+foreach(file ${templates})
+  configure_file(${file} ${PROJECT_BINARY_DIR}/${OPHOST_LIBEXEC}/${file} COPYONLY)
+endforeach()
+install(DIRECTORY templates DESTINATION ${OPHOST_LIBEXEC})

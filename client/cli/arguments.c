@@ -27,6 +27,7 @@ static const struct oph_usage_option options[] = {
     {OPH_OPTION_PRECISE, 0, "--precise", NULL, "the mode that puts precision before speed"},
     {OPH_OPTION_DETERMINISTIC, 0, "--deterministic", NULL, "the mode whose results repeat exactly"},
     {OPH_OPTION_TARGET, 0, "--target", "CPU", "build for this CPU, such as x86-64-v3; may repeat"},
+    {OPH_OPTION_TEMPLATE, 0, "--template", "KIND", OPH_TEMPLATE_NAMES},
     {OPH_OPTION_SOURCE, 0, "--source", NULL, "print the code that is generated for a kernel"},
     {OPH_OPTION_WATCH, 0, "--watch", NULL, "keep running, and follow what changes"},
     {OPH_OPTION_PLUGINS, 0, "--plugins", "PATH", "use a private daemon with these; may repeat"},
@@ -147,6 +148,9 @@ static oph_status take_value(struct oph_arguments *arguments, enum oph_option bi
     case OPH_OPTION_FORMATS:
         arguments->formats = text;
         return OPH_OK;
+    case OPH_OPTION_TEMPLATE:
+        arguments->template_name = text;
+        return oph_template_check(text, err);
     case OPH_OPTION_IN_DTYPE:
         return add_in_dtype(arguments, text, err);
     case OPH_OPTION_TARGET:

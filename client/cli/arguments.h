@@ -5,6 +5,8 @@
 #include "protocol/files.h"
 #include "protocol/usage/usage.h"
 
+#define OPH_TEMPLATE_NAMES "c, c++, opencl, cuda, kernel or library"
+
 enum oph_option {
     OPH_OPTION_OUTPUT = 1 << 0,
     OPH_OPTION_OUT_SHAPE = 1 << 1,
@@ -23,6 +25,7 @@ enum oph_option {
     OPH_OPTION_FORMATS = 1 << 14,
     OPH_OPTION_TARGET = 1 << 15,
     OPH_OPTION_IN_DTYPE = 1 << 16,
+    OPH_OPTION_TEMPLATE = 1 << 22,
     OPH_OPTION_LINES = 1 << 17,
     OPH_OPTION_SOURCE = 1 << 18,
     OPH_OPTION_SAVE_FAILED = 1 << 26,
@@ -37,7 +40,7 @@ struct oph_arguments {
     const char *command;
     struct oph_strings words; /* after the command, without the options */
     unsigned given;           /* a set of oph_option */
-    const char *address, *device, *formats;
+    const char *address, *device, *formats, *template_name;
     const char *save_failed, *against;
     double wait_s, timeout_s, seconds;
     struct oph_strings plugins, outputs, targets;
@@ -53,6 +56,9 @@ OPH_MUST_CHECK oph_status oph_arguments_parse(struct oph_arguments *arguments, i
 OPH_MUST_CHECK oph_status oph_arguments_check(const struct oph_arguments *arguments,
                                               unsigned allowed, oph_error *err);
 void oph_arguments_fini(struct oph_arguments *arguments);
+
+/* new.c. Refuses a name that no template has. */
+OPH_MUST_CHECK oph_status oph_template_check(const char *name, oph_error *err);
 
 /* Fills in the table of options. */
 void oph_options_describe(struct oph_usage *usage);

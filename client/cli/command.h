@@ -14,6 +14,7 @@ oph_command_function oph_command_run, oph_command_infer, oph_command_list, oph_c
     oph_command_unload, oph_command_check, oph_command_new, oph_command_header, oph_command_build,
     oph_command_import, oph_command_adapter;
 oph_command_function oph_command_replay, oph_command_bench;
+oph_command_function oph_command_rollback, oph_command_test;
 
 static inline void oph_disconnectp(oph_connection **connection)
 {

@@ -58,14 +58,23 @@ static const struct command {
      "prints a kernel's generated code for these inputs, given as for infer, or for its\n"
      "sample. The device need not be there.\n\n"
      "  ophost describe row_sum --source 'float32[?, ?]' --device cuda"},
-    {"new", "NAME", oph_command_new, 1, 1, 0, "Write a small plugin to start from",
-     "Makes the folder NAME, with a manifest, an op in C and an input for it. NAME may be\n"
-     "a path. Needs no daemon, so --address has no effect."},
+    {"new", "NAME", oph_command_new, 1, 1, OPH_OPTION_TEMPLATE,
+     "Write a small plugin to start from",
+     "Makes the folder NAME, with a manifest, an op, an example and an input for it. The op\n"
+     "is in C, unless --template says otherwise. NAME may be a path. Needs no daemon, so\n"
+     "--address has no effect."},
     {"check", "PATH...", oph_command_check, 1, MANY, OPH_OPTION_JSON,
      "Build plugins and report their errors",
-     "PATH is a plugin or a folder of plugins. Builds and loads every variant of every op\n"
-     "in a private daemon, so --address has no effect. Exits 1 on any error. Code for a\n"
-     "device that this machine lacks is named as not checked, which is no error."},
+     "PATH is a plugin or a folder of plugins. Builds and loads every variant of every op,\n"
+     "and runs its examples, in a private daemon, so --address has no effect. Exits 1 on\n"
+     "any error. Code for a device that this machine lacks is named as not checked, which\n"
+     "is no error."},
+    {"test", "PATH...", oph_command_test, 1, MANY, OPH_OPTION_DEVICE | OPH_OPTION_JSON,
+     "Look for faults in plugins' ops",
+     "Runs each op's examples, and cases made up from its schema, under sanitizers and with\n"
+     "guard pages, on each device that is there, or on the CPU and --device. Reports a write\n"
+     "past an output or to an input, output left unwritten, a leak, and results that differ\n"
+     "between runs or devices. Uses a private daemon, so --address has no effect."},
     {"header", "PATH", oph_command_header, 1, 1, OPH_OPTION_OUTPUT,
      "Write the C prototypes of a plugin's ops",
      "For a plugin with a build of its own. Prints the header, unless -o names a file.\n"
@@ -98,6 +107,10 @@ static const struct command {
     {"unload", "PLUGIN", oph_command_unload, 1, 1, OPH_OPTION_WAIT,
      "Remove a plugin that load added",
      "PLUGIN is its name or its path. Ops that clients have already bound go on serving."},
+    {"rollback", "PLUGIN", oph_command_rollback, 1, 1, OPH_OPTION_WAIT | OPH_OPTION_JSON,
+     "Return a plugin to the version before",
+     "PLUGIN is its name or its path. That version serves until the plugin's source changes\n"
+     "or it is loaded again, also after the daemon restarts."},
     {"events", "", oph_command_events, 0, 0, OPH_OPTION_WAIT | OPH_OPTION_JSON,
      "Follow a running daemon's loads, errors and crashes",
      "Prints each event from now on, until it is interrupted or the daemon goes."},
@@ -107,8 +120,6 @@ static const struct command {
     {"manual", "", print_usage_file, 0, 0, 0, "Print the man page",
      "An installation has it in its share folder.\n\n  ophost manual | man -l -"},
 };
-
-static const char *const unsupported[] = {"rollback", "test"};
 
 static void print_overview(FILE *file)
 {
@@ -156,10 +167,6 @@ static const struct command *find_command(const char *name, oph_error *err)
         oph_suggestion_add(&suggestion, commands[i].name);
     }
     oph_suggestion_write(&suggestion, "command", NULL, err);
-    for (size_t i = 0; i < OPH_COUNT(unsupported); i++)
-        if (oph_streq(name, unsupported[i]))
-            oph_error_write(err, OPH_INVALID_ARGUMENT, 0,
-                            "the command \"%s\" is not supported in this release", name);
     return NULL;
 }
 

@@ -17,7 +17,7 @@
  *     Puts a version into the cache, and checks all of its manifest. It comes from `path`, a
  *     plugin's absolute folder or kernel file; from `manifest`, YAML or JSON text with no folder;
  * or from a pack.
- *  -> {hash, version, group, data: [name], files: [{path, stamp}],
+ *  -> {hash, version, group, data: [name], files: [{path, stamp}], examples,
  *      ops: [{name, schema, reentrant, first_variant, abi, args, returns, status,
  *             hooks: {infer, check, create, destroy}, signature_names: [combination],
  *             devices: {KIND: {abi to hooks, grid, block, shared_bytes, waits_for_device}}}]}
@@ -26,7 +26,7 @@
  * digits of `hash`. `group`, and `abi` to `status`, are text or nil. `hooks` has the symbol of each
  *     hook that the op has, which is the same in every variant's library. `files` is empty without
  *     `path`; else it has every path that was read, or looked for and missing, with its
- *     oph_file_stamp from before.
+ *     oph_file_stamp from before. protocol/testing.h gives the form of `examples`.
  *  -> {error, files, op_names: [name], unmarked}, with as many of the ops' names as could be told.
  *     A graph that calls ops fails with `needs`, their names, until it is read with
  *     uses: [{version, op, module}], where `op` is as above. A kernel's has the number of its
@@ -55,8 +55,10 @@
  * {job: "devices", cache}
  *  -> {json}, as oph_devices gives it
  *
- * {job: "store", destination} with a pack as fd
- *     Copies the pack there, durably and atomically, and makes the folders on the way.
+ * {job: "store", destination, held} with a pack as fd
+ *     Copies the pack there, durably and atomically, and makes the folders on the way. The pack
+ * that it replaces stays, under OPH_BEFORE_SUFFIX. In a rollback none does, and the hash `held` is
+ *     written under OPH_HELD_SUFFIX; otherwise that file is removed.
  *  -> {}
  *
  * {job: "pack", name, path} with a writable memfd as fd
@@ -66,6 +68,10 @@
  * {job: "header", path}
  *     Reads only the manifest and its kernels, so the other files that it names need not exist yet.
  *  -> {header}, which is C text
+ *
+ * {job: "examples", path}
+ *     Reads as little as `header`.
+ *  -> {ops, examples, sanitizer}, which is the path of AddressSanitizer's library, or nil
  *
  * {job: "prebuild", origin, path, targets: [name], precise, deterministic, destination}
  *     with an empty memfd as fd, and the keys that `build` also takes
@@ -86,6 +92,9 @@
 #define OPH_DEFAULT_CACHE_LIMIT_BYTES (2 * OPH_GIB)
 #define OPH_DEFAULT_BUILD_SECONDS 300
 #define OPH_DEFAULT_BUILD_MEMORY_BYTES (4 * OPH_GIB)
+
+#define OPH_BEFORE_SUFFIX ".before"
+#define OPH_HELD_SUFFIX ".held"
 
 #define OPH_MAX_MANIFEST_BYTES OPH_MIB
 #define OPH_MAX_VERSION_BYTES (2 * OPH_GIB)

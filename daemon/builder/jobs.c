@@ -13,6 +13,7 @@
 #include "prebuild.h"
 #include "readable.h"
 #include "recipe.h"
+#include "sanitize.h"
 #include "store.h"
 #include "target.h"
 #include "unpack.h"
@@ -201,7 +202,7 @@ static oph_status run_store(struct job *job, oph_error *err)
         OPH_TRY(oph_store_make_folder(folder, err));
     OPH_TRY(confine(folder, false, err));
     OPH_TRY(oph_pack_read(job->fd, &job->snapshot.pack, err));
-    return oph_store_pack(&job->snapshot.pack, path, err);
+    return oph_store_pack(&job->snapshot.pack, path, oph_get_str(job->request, "held"), err);
 }
 
 static void put_callees(struct oph_writer *reply, const struct oph_graph_summary *summary,
@@ -350,6 +351,17 @@ static oph_status run_header(struct job *job, oph_error *err)
     return OPH_OK;
 }
 
+static oph_status run_examples(struct job *job, oph_error *err)
+{
+    const char *path;
+    OPH_TRY(need_path(job, "path", &path, err));
+    OPH_TRY(confine(NULL, false, err));
+    OPH_TRY(oph_snapshot_of_manifest(path, &job->snapshot, err));
+    oph_put_manifest(job->reply, &job->snapshot.manifest);
+    oph_put_str(job->reply, "sanitizer", oph_sanitize_find_library(&job->limits));
+    return OPH_OK;
+}
+
 static oph_status run_prebuild(struct job *job, oph_error *err)
 {
     struct oph_order order = {.precise = oph_get_bool(job->request, "precise"),
@@ -412,7 +424,7 @@ oph_status oph_job_run(const struct oph_message *request, struct oph_writer *rep
                  {"header", run_header, false},   {"prebuild", run_prebuild, true},
                  {"unpack", run_unpack, true},    {"import", run_import, true},
                  {"devices", run_devices, false}, {"source", run_source, true},
-                 {"mark", run_mark, false}};
+                 {"mark", run_mark, false},       {"examples", run_examples, false}};
     const msgpack_object *root = &request->root;
     struct job job = {.request = root,
                       .fd = request->n_fds ? request->fds[0] : -1,

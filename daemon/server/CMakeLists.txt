@@ -10,3 +10,4 @@ install(TARGETS ophostd RUNTIME DESTINATION bin)
 # It is not ready without one.
 add_dependencies(ophostd ophost-gateway)
 add_dependencies(ophostd ophost-tracer)
+add_dependencies(ophostd ophost-tester)

@@ -2,6 +2,7 @@
 #include "reload.h"
 
 #include "events.h"
+#include "examples.h"
 #include "log.h"
 #include "state.h"
 #include "stats.h"
@@ -19,6 +20,7 @@ static void start_reading(struct oph_plugin *plugin, int pack);
 static void drop_candidate(struct oph_plugin *plugin)
 {
     oph_workers_release(plugin, 0);
+    oph_examples_stop(plugin->candidate);
     oph_version_unref(oph_steal(&plugin->candidate));
 }
 
@@ -43,15 +45,36 @@ static void announce(const struct oph_plugin *plugin, const char *event, const c
 static void settle(struct oph_plugin *plugin)
 {
     plugin->is_read = plugin->is_settled = true;
-    plugin->is_falling_back = false;
+    plugin->is_falling_back = plugin->is_rolling_back = false;
     plugin->is_doomed |= plugin->is_tentative;
     oph_advance();
+}
+
+static void fall_back(struct oph_plugin *plugin, int pack)
+{
+    put_off_reading(plugin);
+    plugin->is_falling_back = true;
+    start_reading(plugin, pack);
+}
+
+void oph_plugin_roll_back(struct oph_plugin *plugin, int pack)
+{
+    oph_replace(&plugin->rollback_error, NULL);
+    plugin->is_rolling_back = true;
+    fall_back(plugin, pack);
 }
 
 void oph_plugin_fail(struct oph_plugin *plugin, const char *error)
 {
     drop_candidate(plugin);
+    if (plugin->is_rolling_back) {
+        oph_replace(&plugin->rollback_error, error);
+        settle(plugin);
+        return;
+    }
     if (plugin->is_falling_back) {
+        if (!plugin->error) /* its source is held back */
+            oph_replace(&plugin->error, error);
         oph_log_write("the last good version of plugin \"%s\" fails too: %s", plugin->name, error);
         settle(plugin);
         return;
@@ -62,19 +85,17 @@ void oph_plugin_fail(struct oph_plugin *plugin, const char *error)
         announce(plugin, "build_failed", error);
     }
     OPH_AUTO_CLOSE int last_good = plugin->serving ? -1 : oph_state_open_last_good(plugin);
-    if (last_good < 0) {
+    if (last_good < 0)
         settle(plugin);
-        return;
-    }
-    put_off_reading(plugin);
-    plugin->is_falling_back = true;
-    start_reading(plugin, last_good);
+    else
+        fall_back(plugin, last_good);
 }
 
 /* A full disk, a deleted cache or a killed builder may be over soon, and no save would tell. */
 static void fail_step(struct oph_plugin *plugin, const oph_error *err)
 {
-    bool has_folder = plugin->origin == OPH_ORIGIN_WATCHED || plugin->origin == OPH_ORIGIN_BUNDLED;
+    bool has_folder = !plugin->is_rolling_back && (plugin->origin == OPH_ORIGIN_WATCHED ||
+                                                   plugin->origin == OPH_ORIGIN_BUNDLED);
     if (has_folder && err->status != OPH_BUILD_ERROR)
         plugin->retry_ns = oph_deadline_in(oph_settings.rescan_s);
     else if (has_folder && plugin->candidate && plugin->failed_pin < 0)
@@ -121,6 +142,7 @@ static void take_candidate(struct oph_plugin *plugin, struct oph_message *reply)
         version->devices |= version->uses.items[i].version->devices;
     oph_version_add_first_variants(version);
     plugin->is_read = true;
+    plugin->is_loadable = false;
 
     /* The loader is there to be told, so a clash is refused and not left to the order. */
     oph_error err;
@@ -147,12 +169,34 @@ static bool lies_dormant(struct oph_plugin *plugin, const msgpack_object *reply)
     return true;
 }
 
+/* Whether a watched plugin's edit is the one that a rollback has left. Any other ends the hold. */
+static bool stays_held(struct oph_plugin *plugin, const char *hash)
+{
+    oph_replace(&plugin->source_hash, hash);
+    if (!plugin->held_hash)
+        return false;
+    OPH_AUTO_CLOSE int last_good = plugin->serving ? -1 : oph_state_open_last_good(plugin);
+    if (!oph_streq(plugin->held_hash, hash) || (!plugin->serving && last_good < 0)) {
+        oph_replace(&plugin->held_hash, NULL);
+        oph_state_release(plugin);
+        return false;
+    }
+    drop_candidate(plugin);
+    oph_replace(&plugin->error, NULL);
+    if (plugin->serving)
+        take_op_names(plugin, &plugin->serving->read.root);
+    else
+        fall_back(plugin, last_good);
+    return true;
+}
+
 static void on_read(void *owner, struct oph_message *reply)
 {
     struct oph_plugin *plugin = owner;
     const msgpack_object *root = &reply->root;
     plugin->reader = NULL;
-    if (plugin->origin == OPH_ORIGIN_WATCHED && !plugin->is_falling_back) {
+    bool is_source = plugin->origin == OPH_ORIGIN_WATCHED && !plugin->is_falling_back;
+    if (is_source) {
         oph_plugin_set_files(plugin, oph_get_array(root, "files"));
         oph_watch_refresh();
     }
@@ -160,7 +204,13 @@ static void on_read(void *owner, struct oph_message *reply)
     plugin->is_settled &= !plugin->is_dormant;
     if (lies_dormant(plugin, root))
         return;
-    take_op_names(plugin, root);
+    if (!plugin->is_read && !plugin->held_hash)
+        plugin->held_hash = oph_state_read_held(plugin);
+    const char *hash = oph_get_str(root, "hash");
+    if (is_source && hash && stays_held(plugin, hash))
+        return;
+    if (!plugin->is_rolling_back)
+        take_op_names(plugin, root);
     if (oph_uses_take_needs(plugin, root))
         return;
     oph_error err;
@@ -168,12 +218,13 @@ static void on_read(void *owner, struct oph_message *reply)
         fail_step(plugin, &err);
         return;
     }
-    const char *hash = oph_get_str(root, "hash");
     if (plugin->candidate && oph_streq(plugin->candidate->hash, hash))
         return;
     drop_candidate(plugin);
     if (!plugin->serving || !oph_streq(plugin->serving->hash, hash)) {
         take_candidate(plugin, reply);
+    } else if (plugin->is_rolling_back) {
+        oph_plugin_fail(plugin, "the version before is the one that serves");
     } else if (plugin->error) {
         oph_replace(&plugin->error, NULL);
         announce(plugin, "loaded", NULL);
@@ -193,8 +244,34 @@ static void start_reading(struct oph_plugin *plugin, int pack)
     plugin->reader = oph_job_start("read", &request, pack, on_read, plugin);
 }
 
+/* What a rollback keeps out: the source as it stands, though that may never have served. */
+static const char *hash_to_hold(const struct oph_plugin *plugin)
+{
+    return plugin->source_hash ?: plugin->serving ? plugin->serving->hash : "";
+}
+
+static bool is_restored(const struct oph_plugin *plugin)
+{
+    return plugin->origin == OPH_ORIGIN_LOADED && !plugin->is_tentative && !plugin->is_settled;
+}
+
+/* Nothing is kept of the version that it leaves, so a rollback that is sent twice cannot bring that
+ * back. */
+static void finish_rollback(struct oph_plugin *plugin)
+{
+    oph_replace(&plugin->held_hash, hash_to_hold(plugin));
+    oph_version_unref(oph_steal(&plugin->serving));
+    oph_counts.reloads++;
+    plugin->is_falling_back = false;
+    take_op_names(plugin, &plugin->candidate->read.root);
+}
+
 static void promote(struct oph_plugin *plugin)
 {
+    if (plugin->is_rolling_back)
+        finish_rollback(plugin);
+    else if (!plugin->is_falling_back && !is_restored(plugin))
+        oph_replace(&plugin->held_hash, NULL);
     oph_version_unref(plugin->previous);
     oph_counts.reloads += plugin->serving != NULL;
     plugin->previous = plugin->serving;
@@ -219,7 +296,7 @@ static void on_stored(void *owner, struct oph_message *reply)
     oph_error err;
     if (oph_get_error(&reply->root, &err) == OPH_OK) {
         promote(plugin);
-    } else if (plugin->origin == OPH_ORIGIN_LOADED) {
+    } else if (plugin->origin == OPH_ORIGIN_LOADED || plugin->is_rolling_back) {
         oph_plugin_fail(plugin, err.message);
     } else {
         /* Its folder still has it. What must not happen is a restart that serves an older one. */
@@ -233,14 +310,14 @@ static void on_stored(void *owner, struct oph_message *reply)
 static void store_candidate(struct oph_plugin *plugin)
 {
     OPH_AUTO_FREE char *destination = oph_state_path(plugin);
-    bool is_restored =
-        plugin->origin == OPH_ORIGIN_LOADED && !plugin->is_tentative && !plugin->is_settled;
-    if (!destination || plugin->is_falling_back || is_restored) {
+    bool is_stored = !plugin->is_rolling_back && (plugin->is_falling_back || is_restored(plugin));
+    if (!destination || is_stored) {
         promote(plugin);
         return;
     }
     OPH_WRITER(request);
     oph_put_str(&request, "destination", destination);
+    oph_put_str(&request, "held", plugin->is_rolling_back ? hash_to_hold(plugin) : NULL);
     plugin->storer =
         oph_job_start("store", &request, plugin->candidate->read.fds[0], on_stored, plugin);
 }
@@ -259,20 +336,40 @@ static void add_variants_in_use(struct oph_plugin *plugin)
     }
 }
 
-static void try_candidate(struct oph_plugin *plugin)
+static enum oph_progress try_loading(struct oph_plugin *plugin, oph_error *err)
 {
     add_variants_in_use(plugin);
-    oph_error err;
     enum oph_progress progress = OPH_READY;
     for (struct oph_build *build = plugin->candidate->builds; build && progress == OPH_READY;
          build = build->next)
         progress =
-            oph_build_is_excused(build) ? OPH_READY : oph_worker_prepare(plugin, build, NULL, &err);
+            oph_build_is_excused(build) ? OPH_READY : oph_worker_prepare(plugin, build, NULL, err);
+    return progress;
+}
+
+/* A version that has served has passed them, and a slow moment must not cost it its place. */
+static enum oph_progress try_examples(struct oph_plugin *plugin, oph_error *err)
+{
+    bool has_served = plugin->is_falling_back || plugin->is_replayed || is_restored(plugin);
+    return has_served ? OPH_READY : oph_examples_run(plugin->candidate, err);
+}
+
+static void try_candidate(struct oph_plugin *plugin)
+{
+    oph_error err;
+    enum oph_progress progress = plugin->is_loadable ? OPH_READY : try_loading(plugin, &err);
+    plugin->is_loadable = progress == OPH_READY;
+    if (progress == OPH_READY)
+        progress = try_examples(plugin, &err);
+    /* More variants may have come into use meanwhile. */
+    if (progress == OPH_READY)
+        progress = try_loading(plugin, &err);
     if (progress == OPH_FAILED) {
         fail_step(plugin, &err);
     } else if (progress == OPH_READY) {
         put_off_reading(plugin);
         oph_workers_release(plugin, 0);
+        oph_examples_stop(plugin->candidate);
         store_candidate(plugin);
     }
 }
@@ -299,7 +396,8 @@ void oph_plugin_advance(struct oph_plugin *plugin)
 void oph_plugin_note_write(struct oph_plugin *plugin, const char *path)
 {
     size_t length = strlen(plugin->path);
-    if (!plugin->serving || strncmp(path, plugin->path, length) != 0 || path[length] != '/')
+    if (!plugin->serving || plugin->is_rolling_back || strncmp(path, plugin->path, length) != 0 ||
+        path[length] != '/')
         return;
     msgpack_object_array data = oph_get_array(&plugin->serving->read.root, "data");
     for (uint32_t i = 0; i < data.size; i++) {

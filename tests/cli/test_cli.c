@@ -3,9 +3,9 @@
 
 #define TESTING "--plugins", testing
 
-static const char *const commands[] = {"run",    "list",   "describe", "new",    "check",
-                                       "status", "load",   "unload",   "events", "infer",
-                                       "stats",  "header", "build",    "import", "adapter"};
+static const char *const commands[] = {"run",   "list",   "describe", "new",   "check",   "status",
+                                       "load",  "unload", "events",   "infer", "stats",   "header",
+                                       "build", "import", "adapter",  "test",  "rollback"};
 
 TEST_EACH(every_command_has_help_and_takes_an_address, COUNT(commands))
 {
@@ -26,7 +26,7 @@ static const struct {
 } wrong_usages[] = {
     {{NULL}, "Usage: ophost COMMAND"},
     {{"lst"}, "unknown command \"lst\"; did you mean \"list\"?"},
-    {{"rollback", "x"}, "not supported in this release"},
+    {{"rollback"}, "PLUGIN is missing"},
     {{"run"}, "OP is missing"},
     {{"run", ""}, "an argument is empty"},
     {{"describe", "a", "b"}, "unexpected argument \"b\""},
@@ -276,7 +276,7 @@ TEST(check_reports_every_plugin_and_builds_every_variant)
     REQUIRE_CONTAINS(run.out, "failed   late ");
     REQUIRE_CONTAINS(run.out, "T=float64");
     REQUIRE_CONTAINS(run.out, "too wide");
-    REQUIRE_CONTAINS(run.out, "typo/ophost.yaml:8: unknown key \"imputs\"");
+    REQUIRE_CONTAINS(run.out, "typo/ophost.yaml:9: unknown key \"imputs\"");
     ck_assert_str_eq(run.err, "ophost: 2 of 3 plugins failed\n");
 
     json_t *report = test_parse(strdup(EXITS(1, "check", "ops", "--json").out));

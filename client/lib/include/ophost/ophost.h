@@ -165,6 +165,11 @@ OPH_API OPH_MUST_CHECK oph_status oph_op_warm(oph_op *op, oph_error *err);
 /* The same on a device, such as "cuda:1". NULL means where the op runs on host tensors. */
 OPH_API OPH_MUST_CHECK oph_status oph_op_warm_on(oph_op *op, const char *device, oph_error *err);
 
+/* Has the op's worker spin for that many seconds, so that no oph_execute in them pays for waking
+ * it. This does not wait. INFINITY gives the worker a core of its own, also after a reload or a
+ * crash, until the op is freed or this is called again. 0 lets it sleep. */
+OPH_API OPH_MUST_CHECK oph_status oph_op_wake(oph_op *op, double seconds, oph_error *err);
+
 /* These two follow reloads: they answer for the version that the op last met. */
 OPH_API size_t oph_op_input_count(oph_op *op);
 OPH_API size_t oph_op_output_count(oph_op *op);
@@ -300,9 +305,23 @@ OPH_API OPH_MUST_CHECK oph_status oph_describe(oph_connection *connection, const
  * With OPH_BUILD_ERROR, out_json is set too, and says how each plugin fared. */
 OPH_API OPH_MUST_CHECK oph_status oph_load(oph_connection *connection, const char *path,
                                            char **out_json, oph_error *err);
+/* The two halves of oph_load, for a daemon on another machine. oph_pack_plugins gives `take` each
+ * plugin's name, its path, and a file that holds its pack from offset 0; all are borrowed. It stops
+ * at the first plugin that cannot be read, and with OPH_CANCELLED when `take` returns false. */
+typedef bool (*oph_pack_taker)(void *arg, const char *name, const char *path, int pack);
+OPH_API OPH_MUST_CHECK oph_status oph_pack_plugins(oph_connection *connection, const char *path,
+                                                   oph_pack_taker take, void *arg, oph_error *err);
+/* Borrows `pack`. `path` is only shown, in the status and in errors. */
+OPH_API OPH_MUST_CHECK oph_status oph_load_pack(oph_connection *connection, const char *name,
+                                                const char *path, int pack, char **out_json,
+                                                oph_error *err);
 /* Removes a plugin that oph_load added. Ops that are already bound go on serving. */
 OPH_API OPH_MUST_CHECK oph_status oph_unload(oph_connection *connection, const char *plugin,
                                              oph_error *err);
+/* Returns a watched or loaded plugin to the version that served before, and waits until it serves.
+ * That holds until its source changes, or it is loaded again. out_json gets the plugin. */
+OPH_API OPH_MUST_CHECK oph_status oph_rollback(oph_connection *connection, const char *plugin,
+                                               char **out_json, oph_error *err);
 
 /* Builds a manifest (YAML or JSON text) whose ops only this connection sees; for it they hide
  * others of the same name. Defining an op again reloads it. */
