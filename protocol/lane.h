@@ -46,8 +46,8 @@
 /* In a descriptor, where the entry does not settle it: 1 more than the dtype's row in the table. */
 #define OPH_DTYPE_SHIFT 58
 
-/* A status between a worker and a client: the op did not run, since an output has too little room
- * for the shape that the answer gives it. */
+/* A status between a worker and a client: an output has too little room for the shape that the
+ * answer gives it. So the op did not run; or it is a graph, whose results the lane now holds. */
 #define OPH_NEEDS_ROOM ((oph_status)(OPH_CANCELLED + 1))
 
 static inline uint64_t oph_descriptor(uint32_t region, uint64_t offset, uint32_t ndim)
@@ -85,7 +85,9 @@ enum {
     OPH_REQUEST_HAS_DEADLINE = 2,
     /* Only a general one. Before its key, for the counts: how long the client has waited for its
      * stream, and how long it has copied on a GPU. */
-    OPH_REQUEST_HAS_TIMES = 4
+    OPH_REQUEST_HAS_TIMES = 4,
+    /* Only a general one. It is the lane's last call again, after OPH_NEEDS_ROOM. */
+    OPH_REQUEST_IS_WIDENED = 8
 };
 
 /* The other bits of the flags count the inputs that a plain request leaves off the end. They take
@@ -137,6 +139,8 @@ struct oph_lane_memory {
     OPH_OWN_LINES _Atomic uint32_t started;
     /* By the worker: when a call last got a turn that it had waited for, on the client's clock. */
     _Atomic uint64_t turn_ns;
+    /* By the worker: the op that a graph is in, or empty. It is read only after the death. */
+    char callee[112];
 
     struct oph_slot slots[];
 };

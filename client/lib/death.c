@@ -69,6 +69,8 @@ void oph_death_confirm(const struct oph_lane *lane, oph_status reason, struct op
     bool was_stopped =
         !session->has_culprit && (session->was_stopped || oph_get_bool(&reply.root, "stopped"));
     out_death->is_bystander = !is_culprit(lane) && (session->has_culprit || was_stopped);
+    memcpy(out_death->callee, lane->memory->callee, sizeof out_death->callee);
+    out_death->callee[sizeof out_death->callee - 1] = '\0';
     out_death->is_closed = connection->is_closed;
     snprintf(out_death->cause, sizeof out_death->cause, "%s",
              was_stopped ? "was stopped" : cause ?: "has ended");
@@ -82,5 +84,6 @@ oph_status oph_death_blame(const struct oph_death *death, oph_error *err)
         return oph_error_set(err, OPH_OP_CRASHED,
                              "this call was a bystander: because of another call, its worker %s",
                              death->cause);
-    return oph_error_set(err, OPH_OP_CRASHED, "its worker %s", death->cause);
+    return oph_error_set(err, OPH_OP_CRASHED, "%s%sits worker %s", death->callee,
+                         *death->callee ? ": " : "", death->cause);
 }

@@ -10,6 +10,7 @@ struct oph_death {
     bool is_bystander; /* the lane's call was not the cause */
     bool is_closed;    /* the connection */
     char cause[1200];
+    char callee[sizeof((struct oph_lane_memory){0}.callee)]; /* or empty */
 };
 
 /* Kills the lane's worker if it still lives, and retires the session. Call it without the lock. The

@@ -39,18 +39,19 @@ static oph_status end_by_death(struct execution *call, oph_status given_up, oph_
     oph_death_confirm(trip->lane, given_up, &death);
     bool is_answered = oph_trip_is_answered(trip),
          was_put_off = is_answered && oph_trip_needs_room(trip);
+    bool has_run = oph_trip_may_have_run(trip);
     if (is_answered && !was_put_off) {
         oph_status status = oph_trip_collect(trip, call->results, err);
         /* It saw the withdrawal just after it had marked the call as started. */
         return status == OPH_CANCELLED && given_up != OPH_OK
-                   ? oph_trip_given_up(given_up, call->timeout_s, false, err)
+                   ? oph_trip_given_up(given_up, call->timeout_s, has_run, err)
                    : status;
     }
     if (!death.is_certain)
         trip->n_stages = 0; /* lost, since it may still write to them */
     if (!death.is_certain && trip->survey)
         trip->survey->is_lost = true;
-    if (given_up == OPH_OK &&
+    if (given_up == OPH_OK && !has_run &&
         (was_put_off || oph_lane_withdraw(trip->lane->memory, trip->slot, trip->number)))
         call->ending = UNSTARTED;
     else if (trip->survey)
@@ -63,12 +64,15 @@ static oph_status give_up(struct execution *call, oph_status status, oph_error *
 {
     struct oph_trip *trip = &call->trip;
     status = status == OPH_TIMEOUT ? status : OPH_CANCELLED;
+    bool has_run = oph_trip_may_have_run(trip);
+    if (has_run)
+        trip->survey->may_have_state = true;
     if (oph_trip_is_answered(trip))
-        return oph_trip_needs_room(trip) ? oph_trip_given_up(status, call->timeout_s, false, err)
+        return oph_trip_needs_room(trip) ? oph_trip_given_up(status, call->timeout_s, has_run, err)
                                          : oph_trip_collect(trip, call->results, err);
     call->lane_is_spent = true;
     return oph_lane_withdraw(trip->lane->memory, trip->slot, trip->number)
-               ? oph_trip_given_up(status, call->timeout_s, false, err)
+               ? oph_trip_given_up(status, call->timeout_s, has_run, err)
                : end_by_death(call, status, err);
 }
 

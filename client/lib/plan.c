@@ -215,6 +215,7 @@ oph_status oph_plan_make(struct oph_trip *trip, const struct oph_arguments *argu
 oph_status oph_plan_widen(struct oph_trip *trip, oph_error *err)
 {
     struct oph_survey *survey = trip->survey;
+    survey->may_have_state |= oph_trip_may_have_run(trip);
     OPH_TRY(oph_survey_take_answer(survey, trip->slot, false, err));
     bool has_grown = false;
     size_t totals[OPH_MAX_TENSORS] = {0};
@@ -233,7 +234,9 @@ oph_status oph_plan_widen(struct oph_trip *trip, oph_error *err)
     if (!has_grown || ++survey->n_widenings == OPH_MAX_TRIPS)
         return oph_error_set(err, OPH_OP_FAILED, "its infer keeps changing its answer");
     oph_trip_take_slot(trip);
-    return draft(trip, trip->request.entry, err);
+    OPH_TRY(draft(trip, trip->request.entry, err));
+    trip->request.flags |= OPH_REQUEST_IS_WIDENED;
+    return OPH_OK;
 }
 
 oph_status oph_plan_send(struct oph_trip *trip, oph_error *err)

@@ -21,6 +21,13 @@ void oph_plan_fill(struct oph_trip *trip);
 OPH_MUST_CHECK oph_status oph_plan_collect(struct oph_trip *trip, oph_tensor **results,
                                            oph_error *err);
 
+/* For one that is given up or goes elsewhere, though it is not running. */
+static inline bool oph_trip_may_have_run(const struct oph_trip *trip)
+{
+    return trip->survey && oph_may_run_before_room(trip->binding->schema) &&
+           (trip->survey->n_widenings || (oph_trip_is_answered(trip) && oph_trip_needs_room(trip)));
+}
+
 static inline char *oph_piece_data(const struct oph_trip *trip, const struct oph_piece *piece)
 {
     return (piece->region ? piece->region->base : trip->slot->data) + piece->offset;

@@ -120,7 +120,8 @@ static void bury(struct oph_queue *queue, const struct oph_call *to_stop, oph_st
     collect(queue);
     struct oph_call *call = queue->first;
     oph_error err;
-    if (has_posted(queue) && oph_lane_has_started(queue->lane->memory, call->trip.number)) {
+    if (has_posted(queue) && (oph_lane_has_started(queue->lane->memory, call->trip.number) ||
+                              oph_trip_may_have_run(&call->trip))) {
         call->is_leaked = !death.is_certain;
         if (call->trip.survey)
             call->trip.survey->may_have_state = true;
@@ -138,18 +139,26 @@ static void bury(struct oph_queue *queue, const struct oph_call *to_stop, oph_st
     close_lane(queue);
 }
 
+static void fail_while_idle(struct oph_call *call, oph_status status)
+{
+    bool has_run = call->is_posted && oph_trip_may_have_run(&call->trip);
+    if (has_run)
+        call->trip.survey->may_have_state = true;
+    oph_error err;
+    fail(call, describe_end(call, status, has_run, &err), &err);
+}
+
 void oph_call_give_up(struct oph_call *call, oph_status status)
 {
     struct oph_queue *queue = call->queue;
-    oph_error err;
     if (!call->is_posted ||
         oph_lane_withdraw(queue->lane->memory, call->trip.slot, call->trip.number)) {
-        fail(call, describe_end(call, status, false, &err), &err);
+        fail_while_idle(call, status);
         return;
     }
     collect(queue);
     if (call->queue && oph_trip_is_answered(&call->trip) && oph_trip_needs_room(&call->trip))
-        fail(call, describe_end(call, status, false, &err), &err);
+        fail_while_idle(call, status);
     else if (call->queue)
         bury(queue, call, status);
 }

@@ -234,7 +234,7 @@ static oph_status check_overlaps(struct oph_survey *survey, oph_error *err)
 {
     const struct oph_schema *schema = survey->binding->schema;
     struct oph_piece *end = survey->pieces + survey->n_pieces;
-    for (const struct oph_piece *piece = survey->pieces; piece < end; piece++) {
+    for (struct oph_piece *piece = survey->pieces; piece < end; piece++) {
         if (!piece->is_written || !piece->size_bytes)
             continue;
         const char *name = schema->tensors[piece->index].name;
@@ -250,6 +250,8 @@ static oph_status check_overlaps(struct oph_survey *survey, oph_error *err)
                               role(schema, other->index), schema->tensors[other->index].name,
                               role(schema, piece->index), name);
             other->needs_copy = true;
+            /* It may be refused half way, and a refused call leaves its inputs whole. */
+            piece->needs_copy |= oph_may_run_before_room(schema);
         }
     }
     return OPH_OK;

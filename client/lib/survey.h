@@ -52,6 +52,12 @@ OPH_MUST_CHECK oph_status oph_survey_take_answer(struct oph_survey *survey,
                                                  const struct oph_slot *slot, bool has_run,
                                                  oph_error *err);
 
+/* A graph may learn its outputs' sizes only by running. */
+static inline bool oph_may_run_before_room(const struct oph_schema *schema)
+{
+    return (schema->traits & OPH_IS_KERNEL) && (schema->traits & OPH_HAS_INFER);
+}
+
 static inline bool oph_is_skipped(const struct oph_arguments *arguments, size_t output)
 {
     return arguments->options->skipped_outputs >> output & 1;

@@ -154,6 +154,8 @@ oph_status oph_manifest_add_generated(struct oph_manifest *manifest, struct oph_
     }
     if (op.graph && op.summary->infers)
         OPH_TRY(oph_schema_add_trait(op.schema, OPH_HAS_INFER, err));
+    if (op.graph && op.summary->is_stateful)
+        OPH_TRY(oph_schema_add_trait(op.schema, OPH_IS_STATEFUL, err));
     OPH_TRY(oph_manifest_read_examples(&op, err));
     const struct oph_manifest_op common = op;
     OPH_EACH_DEVICE_KIND (kind) {

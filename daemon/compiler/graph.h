@@ -34,6 +34,7 @@ struct oph_graph_summary {
     /* With no `function` or `sample`. */
     struct oph_kernel op;
     bool infers; /* the schema cannot say all of its outputs' extents, so its code has a hook */
+    bool is_stateful;
     const struct oph_graph_callee *callees;
     size_t n_callees;
     const char *plan; /* JSON */

@@ -61,6 +61,9 @@ static oph_status serve_on(struct oph_caller *caller, const struct oph_peer_requ
     struct oph_bound_op *bound;
     OPH_TRY(oph_caller_bind(caller, request, deadline_ns, &bound, err));
     /* This caller serves every peer in turn, so its state would be nobody's. */
+    if (bound->form.is_stateful && bound->choice.graph)
+        return oph_error_set(err, OPH_INVALID_ARGUMENT,
+                             "the graph has a stateful op, and \"evaluate\" keeps no state");
     if (bound->form.is_stateful && request->call == OPH_PEER_EXECUTE)
         return oph_error_set(err, OPH_INVALID_ARGUMENT,
                              "op \"%s\" is stateful; call \"open\" first, and give its \"state\" "

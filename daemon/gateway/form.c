@@ -51,6 +51,8 @@ oph_status oph_form_read(oph_op *op, struct oph_form *out_form, oph_error *err)
     const json_t *inputs = json_object_get(schema, "inputs");
     const json_t *outputs = json_object_get(schema, "outputs");
     *out_form = (struct oph_form){.is_stateful = flag(schema, "stateful")};
+    /* A graph's may rest on those that its ops decide. */
+    out_form->decides_sizes = flag(schema, "kernel") && flag(schema, "infer");
     for (size_t i = 0; i < json_array_size(inputs); i++)
         read_input(out_form, json_array_get(inputs, i), i);
     for (size_t i = 0; i < json_array_size(outputs); i++)

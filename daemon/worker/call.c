@@ -6,6 +6,7 @@
 #include "checks.h"
 #include "compute.h"
 #include "general.h"
+#include "late.h"
 #include "staging.h"
 #include "state.h"
 
@@ -173,7 +174,7 @@ static oph_status compute_with_state(struct oph_frame *frame, oph_error *err)
         entry->tvm_ffi.set_stream(entry->device->id.device_type, entry->device->id.device_id,
                                   frame->stream->handle, NULL);
     frame->has_scratch = entry->schema->scratch;
-    oph_status status = oph_compute(frame, err);
+    oph_status status = (frame->held ? oph_late_hand_over : oph_compute)(frame, err);
     frame->has_scratch = false;
     if (entry->form->list->boxed)
         status = oph_tvm_ffi_finish(&entry->tvm_ffi, frame->result_box, status, err);
@@ -198,6 +199,8 @@ static __attribute__((noinline)) oph_status take_steps(struct oph_frame *frame,
     bool is_general = frame->request.form != OPH_REQUEST_PLAIN;
     if (oph_states_need_sweep())
         oph_states_sweep(frame->entry);
+    if (OPH_UNLIKELY(frame->held) && !oph_late_is_fetch(frame))
+        oph_late_drop(frame);
     bool is_staged = frame->entry->is_staged;
     if (is_staged)
         OPH_TRY(oph_staging_begin(frame, err));
@@ -206,6 +209,8 @@ static __attribute__((noinline)) oph_status take_steps(struct oph_frame *frame,
     OPH_TRY(look_at_arguments(frame, OPH_HOOK_CHECK, err));
     if (is_general) {
         OPH_TRY(look_at_arguments(frame, OPH_HOOK_INFER, err));
+        if (frame->entry->callees && frame->request.form == OPH_REQUEST_GENERAL)
+            oph_late_begin(frame);
         OPH_TRY(oph_general_settle(frame, slot, err));
         if (frame->request.form == OPH_REQUEST_INFERENCE)
             return OPH_OK;
@@ -230,6 +235,7 @@ oph_status oph_frame_call(struct oph_frame *frame, struct oph_slot *slot, oph_er
 
 void oph_frame_fini(struct oph_frame *frame)
 {
+    oph_late_drop(frame);
     oph_callees_fini(frame);
     oph_arguments_fini(frame);
     oph_staging_fini(frame);

@@ -22,6 +22,7 @@ struct oph_part {
     oph_dtype dtype;             /* as the client has it */
     int32_t wished_ndim;
     const int64_t *wish; /* the extents in the request */
+    void *home;          /* a graph's output's data, before it is staged */
     int64_t shape[OPH_MAX_RANK], strides[OPH_MAX_RANK];
 };
 
@@ -33,6 +34,7 @@ struct oph_frame_list {
 
 struct oph_general {
     uint64_t state_key;
+    size_t state_number; /* among those of a graph, which share its key */
     int64_t decided[OPH_MAX_BOUNDED];
     size_t n_parts, first_output;
     bool is_settled; /* the hooks that see the outputs have run */
@@ -84,6 +86,7 @@ struct oph_frame {
     struct oph_box *result_box;
     struct oph_staging *staging, *stagings; /* this call's, and all of the lane's */
     struct oph_inner *inner;                /* for the ops that a graph calls */
+    struct oph_held *held;                  /* a graph's results, until the client has room */
     struct oph_launch launch;
     struct oph_device_times times;
     struct oph_flat_form *flat_forms[OPH_FLAT_FORMS];

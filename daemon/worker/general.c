@@ -138,7 +138,8 @@ static void resize_strings(const oph_tensor *output, struct oph_part *part)
     part->n_strings = now;
 }
 
-static oph_status check_room(struct oph_frame *frame, const struct oph_match *match, oph_error *err)
+static oph_status check_room(struct oph_frame *frame, const struct oph_match *match, bool has_run,
+                             oph_error *err)
 {
     const struct oph_schema *schema = frame->entry->schema;
     for (size_t i = schema->n_inputs; i < frame->entry->n_tensors; i++) {
@@ -151,7 +152,7 @@ static oph_status check_room(struct oph_frame *frame, const struct oph_match *ma
             if (size > part->room_bytes)
                 return oph_error_set(err, OPH_NEEDS_ROOM, "output \"%s\" needs more room",
                                      schema->tensors[i].name);
-            if (oph_dtype_is_bytes(output->dtype))
+            if (!has_run && oph_dtype_is_bytes(output->dtype))
                 start_strings(output, part, size);
         }
     }
@@ -200,7 +201,14 @@ oph_status oph_general_settle(struct oph_frame *frame, struct oph_slot *slot, op
     if (has_infer)
         OPH_TRY(oph_general_match(frame, &match, err));
     frame->general.is_settled = true;
-    return check_room(frame, &match, err);
+    return check_room(frame, &match, false, err);
+}
+
+oph_status oph_general_recheck(struct oph_frame *frame, oph_error *err)
+{
+    struct oph_match match;
+    return check_wishes(frame, err) ?: oph_general_match(frame, &match, err)
+                                    ?: check_room(frame, &match, true, err);
 }
 
 oph_status oph_general_set_dim(struct oph_frame *frame, const char *name, int64_t extent,
@@ -267,8 +275,9 @@ oph_status oph_general_end(struct oph_frame *frame, struct oph_slot *slot, oph_e
                                  oph_schema_bounded_name(schema, i));
         slot->words[i] = (uint64_t)frame->general.decided[i];
     }
-    /* A graph's output shrinks with what its op has decided. */
-    return frame->entry->callees && (schema->traits & OPH_HAS_INFER)
-               ? answer_shapes(frame, slot, err)
-               : OPH_OK;
+    if (!frame->entry->callees || !(schema->traits & OPH_HAS_INFER))
+        return OPH_OK;
+    /* A graph may have learnt them only now. */
+    OPH_TRY(answer_shapes(frame, slot, err));
+    return frame->held ? oph_error_set(err, OPH_NEEDS_ROOM, "its outputs need more room") : OPH_OK;
 }

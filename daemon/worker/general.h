@@ -13,6 +13,9 @@ OPH_MUST_CHECK oph_status oph_general_settle(struct oph_frame *frame, struct oph
 OPH_MUST_CHECK oph_status oph_general_end(struct oph_frame *frame, struct oph_slot *slot,
                                           oph_error *err);
 
+/* Once a graph has given its outputs their last shapes: the same checks and OPH_NEEDS_ROOM. */
+OPH_MUST_CHECK oph_status oph_general_recheck(struct oph_frame *frame, oph_error *err);
+
 /* Matches the frame's tensors as they stand. */
 OPH_MUST_CHECK oph_status oph_general_match(struct oph_frame *frame, struct oph_match *match,
                                             oph_error *err);

@@ -5,6 +5,7 @@
 #include "contract.h"
 #include "daemon/device/device.h"
 #include "guard.h"
+#include "late.h"
 #include "protocol/region.h"
 #include "protocol/spin.h"
 #include "request.h"
@@ -37,6 +38,9 @@ struct lane {
     uint64_t clock_offset_ns; /* ours minus the client's, or a little more */
     struct oph_tally *tally;  /* of the call that has started, if calls are counted */
     uint64_t clock_ns;        /* when the last call ended, and then when this one was taken up */
+    /* Its call may end with results to hold, so it must hear the client even once it is superseded.
+     * Each side stores and then loads, in the one total order, as with `started`. */
+    _Atomic bool stays_open;
     bool has_timer;
     timer_t timer;
     struct oph_frame frame;
@@ -56,7 +60,7 @@ static struct {
 /* The store comes before the daemon hears of it, and so before any call to the next version. */
 static bool is_superseded(void)
 {
-    return atomic_load_explicit(&lanes.superseded, memory_order_acquire);
+    return atomic_load_explicit(&lanes.superseded, memory_order_seq_cst);
 }
 
 /* The load pairs with the store in the client's keep_awake. */
@@ -98,7 +102,7 @@ static bool await_request(struct lane *lane, struct oph_slot *slot, uint32_t num
     if (OPH_LIKELY(oph_spin(&lane->spinner, &goal)))
         return true;
     while (oph_lane_doze(&memory->worker, &slot->posted, number)) {
-        if (is_superseded() ||
+        if ((is_superseded() && !lane->frame.held) ||
             !(is_kept_awake(lane) ? stay_awake(lane, &goal) : oph_lane_drain(lane->socket, 0)))
             return false;
         if (oph_spin_arrived(&goal))
@@ -132,8 +136,9 @@ static oph_status start_call(struct lane *lane, struct oph_slot *slot, uint32_t 
         lane->tally = &oph_tallies[lane->frame.request.entry];
         oph_tally_add(&lane->tally->started, 1);
     }
-    return OPH_UNLIKELY(lane->frame.deadline_ns) ? call_with_deadline(lane, slot)
-                                                 : oph_frame_call(&lane->frame, slot, &lane->error);
+    return OPH_UNLIKELY(lane->frame.deadline_ns) && !oph_late_is_fetch(&lane->frame)
+               ? call_with_deadline(lane, slot)
+               : oph_frame_call(&lane->frame, slot, &lane->error);
 }
 
 static void answer(struct lane *lane, struct oph_slot *slot, uint32_t number, oph_status status)
@@ -185,8 +190,17 @@ static bool run_request(struct lane *lane, struct oph_slot *slot, uint32_t numbe
     if (takes_turn && OPH_UNLIKELY(oph_turn_take()))
         atomic_store_explicit(&lane->memory->turn_ns, oph_now_ns() - lane->clock_offset_ns,
                               memory_order_relaxed);
-    bool ours = !is_superseded();
+    bool may_hold = OPH_UNLIKELY(lane->frame.request.form == OPH_REQUEST_GENERAL) &&
+                    status == OPH_OK && lane->frame.entry->callees;
+    if (may_hold)
+        atomic_store_explicit(&lane->stays_open, true, memory_order_seq_cst);
+    bool ours = !is_superseded() || (may_hold && oph_late_is_fetch(&lane->frame));
     oph_status result = ours && status == OPH_OK ? start_call(lane, slot, number) : status;
+    if (OPH_UNLIKELY(atomic_load_explicit(&lane->stays_open, memory_order_relaxed)) &&
+        (result != OPH_NEEDS_ROOM || !lane->frame.held)) {
+        oph_late_drop(&lane->frame);
+        atomic_store_explicit(&lane->stays_open, false, memory_order_seq_cst);
+    }
     if (OPH_LIKELY(ours))
         answer(lane, slot, number, result);
     /* Only now, or the next op's crash could lose an answer that was ready. */
@@ -316,10 +330,11 @@ oph_status oph_lane_open(const struct oph_knock *knock, int memory_fd, int socke
 
 void oph_lanes_supersede(void)
 {
-    atomic_store_explicit(&lanes.superseded, 1, memory_order_release);
+    atomic_store_explicit(&lanes.superseded, 1, memory_order_seq_cst);
     pthread_mutex_lock(&lanes.lock);
     OPH_EACH (lane, lanes.first)
-        shutdown(lane->socket, SHUT_RD); /* wakes its thread, and not the client */
+        if (!atomic_load_explicit(&lane->stays_open, memory_order_seq_cst))
+            shutdown(lane->socket, SHUT_RD); /* wakes its thread, and not the client */
     pthread_mutex_unlock(&lanes.lock);
 }
 

@@ -11,7 +11,8 @@
 struct oph_state {
     struct oph_state *next;
     const struct oph_entry *entry;
-    uint64_t key; /* of a stateful op's, and else 0 */
+    uint64_t key;  /* of a stateful op's, and else 0 */
+    size_t number; /* under that key */
     void *pointer;
     size_t n_users;
     bool is_ready, is_forgotten;
@@ -40,6 +41,7 @@ static struct oph_state *describe(const struct oph_frame *frame)
     *state =
         (struct oph_state){.entry = frame->entry,
                            .key = schema->traits & OPH_IS_STATEFUL ? frame->general.state_key : 0,
+                           .number = frame->general.state_number,
                            .n_users = 1,
                            .attrs_size = total};
     char *at = state->attrs;
@@ -115,7 +117,8 @@ static void destroy_unwanted(const struct oph_entry *running)
 static struct oph_state *find(const struct oph_state *wanted)
 {
     for (struct oph_state *state = states.first; state;) {
-        if (state->key != wanted->key || (!wanted->key && !is_made_alike(state, wanted))) {
+        if (state->key != wanted->key ||
+            (wanted->key ? state->number != wanted->number : !is_made_alike(state, wanted))) {
             state = state->next;
         } else if (state->is_ready) {
             return state;

@@ -4,7 +4,8 @@
 
 #define INPUTS                                                                                     \
     "'inputs': [{'name': 'x', 'dtype': 'float32', 'shape': [null, 6]},"                            \
-    " {'name': 'k', 'dtype': 'int8', 'shape': [4]}]"
+    " {'name': 'k', 'dtype': 'int8', 'shape': [4]}, {'name': 'b', 'dtype': 'bfloat16', 'shape': "  \
+    "[4]}]"
 #define NODES(nodes) "{" INPUTS ", 'nodes': [" nodes "], 'outputs': ['y']}"
 #define Y(op, inputs, more)                                                                        \
     NODES("{'op': '" op "', 'inputs': [" inputs "], 'outputs': ['y']" more "}")
@@ -23,8 +24,14 @@ static const char *const faults[][2] = {
     {"[]", "expected a map"},
     {"{" INPUTS ", 'output': ['x']}", "no key \"output\""},
     {"{" INPUTS ", 'outputs': []}", "\"outputs\" has 0 items"},
-    {"{'inputs': [{'name': 'x', 'dtype': 'bfloat16', 'shape': []}], 'outputs': ['x']}",
-     "graphs take bool"},
+    {"{'inputs': [{'name': 'x', 'dtype': 'float', 'shape': []}], 'outputs': ['x']}", "is no dtype"},
+    {Y("neg", "'b'", ""), "y = neg(b): a standard op takes no bfloat16"},
+    {Y("cast", "'b'", ", 'dtype': 'float32'"), "takes no bfloat16"},
+    {Y("cast", "'x'", ", 'dtype': 'bytes'"), "takes no bytes"},
+    {Y("sum", "'b'", ""), "takes no bfloat16"},
+    {Y("split", "'b'", ", 'axis': 0"), "takes no bfloat16"},
+    {Y("concat", "'b', 'k'", ", 'axis': 0"), "takes no bfloat16"},
+    {Y("grad", "'b'", ", 'by': ['x']"), "only floats"},
     {"{'inputs': [{'name': 'a b', 'dtype': 'int8', 'shape': []}], 'outputs': ['x']}", "is no name"},
     {"{'inputs': [{'name': 'x', 'dtype': 'int8', 'shape': [-1]}], 'outputs': ['x']}",
      "is no extent"},

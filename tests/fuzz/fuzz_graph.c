@@ -36,6 +36,23 @@ static struct oph_graph_use use_of(const struct oph_kernel *kernel, const char *
     return (struct oph_graph_use){"1", schema, true, is_inlined ? kernel : NULL};
 }
 
+/* It decides a size, changes an input of any dtype, and may keep a state. */
+static struct oph_graph_use late_use(const char *name, bool is_stateful)
+{
+    const struct oph_kernel op = {
+        .n_inputs = 2,
+        .n_outputs = 1,
+        .tensors = (struct oph_schema_tensor[]){
+            {"x", .type = "float32[N]"},
+            {"changed", .type = "any[*]", .optional = true, .mutable = true, .fortran = true},
+            {"y", .type = "float32[K <= N]"}}};
+    struct oph_graph_use use = use_of(&op, name, false);
+    if (is_stateful)
+        MUST_HOLD(oph_schema_add_trait((struct oph_schema *)use.schema, OPH_IS_STATEFUL, NULL) ==
+                  OPH_OK);
+    return use;
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     struct oph_kernel *kernels;
@@ -43,9 +60,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     MUST_HOLD(
         oph_kernels_read(&(struct oph_kernel_source){"k.py", 1, kernels_text, strlen(kernels_text)},
                          1, &kernels, &(size_t){0}, &err) == OPH_OK);
-    struct oph_graph_use uses[] = {
-        use_of(&kernels[0], "map", true), use_of(&kernels[1], "scan", true),
-        use_of(&kernels[0], "c_map", false), use_of(&kernels[1], "c_scan", false)};
+    struct oph_graph_use uses[] = {use_of(&kernels[0], "map", true),
+                                   use_of(&kernels[1], "scan", true),
+                                   use_of(&kernels[0], "c_map", false),
+                                   use_of(&kernels[1], "c_scan", false),
+                                   late_use("some", false),
+                                   late_use("kept", true)};
     struct oph_graph_source source = {"g", oph_pool_copy((const char *)data, size), uses,
                                       OPH_COUNT(uses)};
     oph_graph_needs(source.text);

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import ophost
+from graph_support import define_graph_ops
 from kernel_support import needs_cuda
 from ophost import graph
 from support import (
@@ -94,16 +95,9 @@ def test_an_op_that_decides_a_size_can_end_a_graph(device_host, device):
 
 def test_what_a_graph_cannot_hold_is_named(host):
     a = graph.lazy(floats(3))
-    assert_refused(lambda: host.ops.positives(a) + 1, '"positives"', "only be a result")
-    with pytest.raises(ophost.BuildError, match="only be one output"):
-        host.evaluate(host.ops.positives(a).astype("int32"))
-    assert_refused(lambda: host.ops.zeros(graph.lazy(np.int64([2]))), '"zeros"', "rest on")
+    assert_refused(lambda: host.ops.from_bits(a.astype("uint8")), '"from_bits"', "out_shape")
     assert_refused(lambda: host.ops.scale(a, floats(4)), '"weight"')
     assert_refused(lambda: host.ops.scale(a, a, device="cpu"), "whole graph")
-    with pytest.raises(
-        ophost.BuildError, match=r'"bump_both" cannot be in a graph.*does not return'
-    ):
-        host.evaluate(host.ops.bump_both(a, a))
     with ophost.connect(host.address) as other:
         assert_refused(lambda: other.evaluate(host.ops.softmax(a)), "another host")
 
@@ -138,6 +132,14 @@ def times(a):
         y[g] = a[g] * %d
     return y
 """
+DOUBLE = """@kernel
+def double(a):
+    total = output_tensor((1,), a.dtype)
+    for i in range(len(a)):
+        a[i] *= 2
+        total[0] += a[i]
+    return total
+"""
 
 
 def define_shift(host, amount, dtype="float32"):
@@ -147,9 +149,10 @@ def define_shift(host, amount, dtype="float32"):
 
 def test_an_ops_failure_costs_only_that_call(host):
     define_shift(host, 1)
-    fused = host.fuse(lambda x: host.ops.shift(x + 1) * 2)
+    fused = host.fuse(lambda x: host.ops.shift(host.ops.copy(x + 1)) * 2)
+    [version] = [op["version"] for op in host.list() if op["name"] == "shift"]
     for value, error, words in [
-        (12, ophost.OpCrashed, "SIG"),
+        (12, ophost.OpCrashed, rf'op "shift" \(version {version}\): its worker .*SIG'),
         (13, ophost.OpFailed, r'op "shift" \(version .*fourteen'),
         (14, ophost.Timeout, "deadline"),
     ]:
@@ -157,6 +160,61 @@ def test_an_ops_failure_costs_only_that_call(host):
         with pytest.raises(error, match=words):
             fused(np.float32([value, 0]), timeout=0.2 if error is ophost.Timeout else None)
     assert fused(np.float32([0, 1])).tolist() == [4, 6]
+
+
+def test_a_submitted_graphs_crash_names_the_op(host):
+    define_shift(host, 1)
+    future = host.fuse(lambda x: host.ops.shift(x + 1)).submit(np.float32([12]))
+    with pytest.raises(ophost.OpCrashed, match='op "shift"'):
+        future.result()
+
+
+def test_a_changed_input_stands_for_its_new_values_from_then_on(host):
+    define_graph_ops(host)
+    double = host.compile(DOUBLE)
+
+    def function(x, y):
+        a, b, listed = x * 2, y.copy(), x + 0
+        before = a + 1
+        strides = host.ops.bump_both(a, b)
+        between = a + 1
+        assert host.ops.add_into([b, listed], a) is None
+        total = double(a)
+        return before, between, a, b, listed, strides, total
+
+    x, y = floats(4), floats(4) + 5
+    for fuse in True, False:
+        actual = host.fuse(function, fuse=fuse)(x, y)
+        for got, expected in zip(actual, function(x, y), strict=True):
+            assert_same(got, expected)
+    assert (x.tolist(), y.tolist()) == ([0, 1, 2, 3], [5, 6, 7, 8])
+    plan = host.fuse(function).explain(x, y)
+    assert "add_into" in str(plan)
+
+
+def test_a_change_that_the_caller_would_not_see_is_refused(host):
+    x, ops = floats(3), host.ops
+    a = graph.lazy(x)
+    outside = a + 1
+    inner = host.fuse(lambda x: ops.bump_both(x, x + 1))
+    for make in [
+        lambda: ops.bump_both(a, a + 1),
+        lambda: ops.bump_both(x, a + 1),
+        lambda: inner(x),
+        lambda: inner(a + 1),
+        lambda: host.fuse(lambda x: ops.bump_both(outside, x + 1))(x),
+    ]:
+        assert_refused(make, '"bump_both" changes its input "a"', "copy()")
+    assert_refused(lambda: ops.bump_both(outside, outside), "two inputs")
+
+
+def test_a_gradient_keeps_the_values_from_before_a_change(host):
+    a = graph.lazy(floats(3))
+    upstream = a + 1
+    gradient = graph.grad(a * a, a, upstream)
+    host.ops.bump_both(upstream, a + 2)
+    assert host.evaluate(gradient).tolist() == [0, 4, 12]
+    assert_refused(lambda: graph.grad(upstream, a), '"bump_both" has no gradient')
 
 
 def test_a_graph_follows_the_reload_of_each_op_in_it(tmp_path):

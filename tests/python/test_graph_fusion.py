@@ -174,6 +174,19 @@ def test_a_fused_function_is_like_an_op(host):
     assert_refused(lambda: host.fuse(lambda x, timeout=1: x), '"timeout"', "rename")
     assert_refused(lambda: host.fuse(lambda x, layer: x)(floats(3), object()), "constants")
     assert_refused(lambda: fused([floats(3)]), "argument of its own")
+    (y,) = host.fuse(twice).submit(floats(3)).result()
+    assert_same(y, host.fuse(twice)(floats(3))[0])
+
+
+def test_a_method_is_fused_only_with_its_object(host):
+    class Layer:
+        gain = 3
+
+        def forward(self, x):
+            return x * self.gain
+
+    assert_refused(lambda: host.fuse(Layer.forward), "method", "host.fuse(self.method)")
+    assert host.fuse(Layer().forward)(floats(2)).tolist() == [0, 3]
 
 
 def test_one_build_serves_all_sizes_and_numbers(host):

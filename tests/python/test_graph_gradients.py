@@ -121,7 +121,9 @@ def running_back(a, upstream):
 def test_a_gradient_can_be_an_op(host):
     op = host.compile(running)
     a = graph.lazy(A)
-    with pytest.raises(ophost.BuildError, match='op "running" has no gradient'):
+    with pytest.raises(
+        ophost.BuildError, match=r'gradients\.py:\d+: .*op "running" has no gradient'
+    ):
         host.evaluate(graph.grad(op(a), a))
     graph.register_gradient(op, host.compile(running_back))
     check_gradients(

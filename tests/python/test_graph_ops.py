@@ -126,6 +126,8 @@ def test_a_mistake_is_raised_on_the_line_that_makes_the_node():
         (lambda: graph.concat([a, floats(2, 4)]), "(2, 4)"),
         (lambda: a.astype("complex64"), "complex64"),
         (lambda: a + "one", "str"),
+        (lambda: a + None, "add: got None", "a tensor or a number"),
+        (lambda: graph.lazy([a, a]), "one tensor"),
         (lambda: graph.grad(a, whole), "floats", "int8"),
         (lambda: graph.grad(a, a, floats(3)), "float32[3]", "float32[2, 3]"),
     ]:
@@ -134,6 +136,28 @@ def test_a_mistake_is_raised_on_the_line_that_makes_the_node():
         bool(a > 0)
     with pytest.raises(TypeError, match="evaluate"):
         np.asarray(a)
+    with pytest.raises(TypeError, match=r"in place of np\.sum, use graph\.sum"):
+        np.sum(a)
+    for product in lambda: a @ a, lambda: floats(2, 2) @ a:
+        with pytest.raises(TypeError, match=r"no @.*gemm"):
+            product()
+    with pytest.raises(AttributeError, match="cannot be transposed"):
+        _ = a.T
+
+
+def test_a_wrong_out_is_told_in_the_callers_terms(host):
+    x, fused = floats(3), host.fuse(lambda x: (x + 1, x > 0))
+    a = graph.lazy(x)
+    for make, *words in [
+        (lambda: host.evaluate(a + 1, out=floats(4)), "out is float32[4]", "of float32[3]"),
+        (lambda: host.evaluate(a + 1, out=a), "out is of type Lazy"),
+        (lambda: host.evaluate([a + 1, a], out=x), "out has 1", "each of 2 results"),
+        (lambda: fused(x, out=(None, floats(3))), "out[1] is float32[3]", "of bool[3]"),
+        (lambda: fused(x, out=floats(3)), "out has 1", "each of 2 results"),
+        (lambda: fused.submit(x, out=(floats(2), None)), "out[0] is float32[2]"),
+        (lambda: fused(a, out=x), "out is for the whole graph"),
+    ]:
+        assert_refused(make, *words)
 
 
 def test_a_division_by_zero_fails_only_that_call(host):

@@ -49,6 +49,7 @@ static PyObject *try_execute(struct oph_py_op *self, PyObject *const *values, si
     char version[OPH_VERSION_SIZE];
     version[0] = '\0';
     args.keywords.options.version = version;
+    self->has_run = true;
     oph_status status = OPH_PY_UNLOCKED(self->connection,
                                         oph_execute(self->op, args.inputs, n_inputs, args.outputs,
                                                     args.n_outputs, &args.keywords.options, &err));
@@ -87,6 +88,7 @@ static PyObject *try_submit(struct oph_py_op *self, PyObject *const *values, siz
 
     oph_error err;
     args.keywords.options.version = pending->version;
+    self->has_run = true;
     oph_status status = OPH_PY_UNLOCKED(
         self->connection, oph_submit(self->op, args.inputs, n_inputs, args.outputs, args.n_outputs,
                                      &args.keywords.options, &pending->call, &err));
@@ -229,17 +231,9 @@ static bool has_lazy(PyObject *const *values, Py_ssize_t count, bool looks_insid
     return false;
 }
 
-/* A lazy tensor is refused like any other object, so only a call that failed looks for one. */
-static OPH_COLD PyObject *add_node_instead(PyObject *self, PyObject *const *values,
-                                           Py_ssize_t n_inputs, PyObject *names)
+static OPH_COLD PyObject *add_node(PyObject *self, PyObject *const *values, Py_ssize_t n_inputs,
+                                   PyObject *names)
 {
-    PyObject *type, *error, *traceback;
-    PyErr_Fetch(&type, &error, &traceback);
-    bool is_lazy = has_lazy(values, n_inputs, true);
-    PyErr_Restore(type, error, traceback);
-    if (!is_lazy)
-        return NULL;
-    PyErr_Clear();
     OPH_PY_OWNED PyObject *inputs = PyTuple_New(n_inputs);
     OPH_PY_OWNED PyObject *keywords = PyDict_New();
     if (!inputs || !keywords)
@@ -252,9 +246,47 @@ static OPH_COLD PyObject *add_node_instead(PyObject *self, PyObject *const *valu
     return PyObject_CallMethod(self, "_add_node", "OO", inputs, keywords);
 }
 
+/* A lazy tensor is refused like any other object, so only a call that failed looks for one. */
+static OPH_COLD PyObject *add_node_instead(PyObject *self, PyObject *const *values,
+                                           Py_ssize_t n_inputs, PyObject *names)
+{
+    PyObject *type, *error, *traceback;
+    PyErr_Fetch(&type, &error, &traceback);
+    bool is_lazy = has_lazy(values, n_inputs, true);
+    PyErr_Restore(type, error, traceback);
+    if (!is_lazy)
+        return NULL;
+    PyErr_Clear();
+    return add_node(self, values, n_inputs, names);
+}
+
+static long n_traces; /* that are running, in any thread */
+
+PyObject *oph_py_count_traces(PyObject *Py_UNUSED(module), PyObject *change)
+{
+    long amount = PyLong_AsLong(change);
+    if (amount == -1 && PyErr_Occurred())
+        return NULL;
+    n_traces += amount;
+    Py_RETURN_NONE;
+}
+
+/* A stateful op in a trace is a node even with no lazy input. -1 for an exception. */
+static inline int joins_trace(struct oph_py_op *self, bool is_submitted)
+{
+    if (OPH_LIKELY(!n_traces && !self->is_claimed))
+        return 0;
+    OPH_PY_OWNED PyObject *answer =
+        PyObject_CallMethod((PyObject *)self, "_joins_trace", "i", is_submitted);
+    return answer ? PyObject_IsTrue(answer) : -1;
+}
+
 PyObject *oph_py_invoke_call(PyObject *self, PyObject *const *values, size_t count, PyObject *names)
 {
     Py_ssize_t n_inputs = PyVectorcall_NARGS(count);
+    int joins = joins_trace((struct oph_py_op *)self, false);
+    if (OPH_UNLIKELY(joins))
+        return joins < 0 ? NULL : add_node(self, values, n_inputs, names);
     return persist(try_execute, (struct oph_py_op *)self, values, n_inputs, names)
                ?: add_node_instead(self, values, n_inputs, names);
 }
@@ -262,7 +294,7 @@ PyObject *oph_py_invoke_call(PyObject *self, PyObject *const *values, size_t cou
 PyObject *oph_py_invoke_submit(struct oph_py_op *self, PyObject *const *values, Py_ssize_t n_inputs,
                                PyObject *names)
 {
-    return persist(try_submit, self, values, n_inputs, names);
+    return joins_trace(self, true) < 0 ? NULL : persist(try_submit, self, values, n_inputs, names);
 }
 
 PyObject *oph_py_invoke_infer(struct oph_py_op *self, PyObject *const *values, Py_ssize_t n_inputs,

@@ -15,4 +15,7 @@ PyObject *oph_py_invoke_supports(struct oph_py_op *self, PyObject *const *values
 PyObject *oph_py_invoke_source(struct oph_py_op *self, PyObject *const *values, Py_ssize_t n_inputs,
                                PyObject *names);
 
+/* Takes 1 when a fused function's trace begins, and -1 when it ends. */
+PyObject *oph_py_count_traces(PyObject *module, PyObject *change);
+
 #endif

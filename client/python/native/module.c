@@ -3,6 +3,7 @@
 #include "arguments.h"
 #include "call.h"
 #include "dlpack.h"
+#include "invoke.h"
 #include "protocol/device.h"
 
 /* (dtype, shape, dense bytes) of what a call would take as an input; None if it is on a device. */
@@ -55,11 +56,9 @@ static PyObject *is_dtype(PyObject *Py_UNUSED(module), PyObject *text)
 }
 
 static PyMethodDef functions[] = {
-    {"describe", describe, METH_O, NULL},
-    {"full_device_name", full_device_name, METH_O, NULL},
-    {"is_dtype", is_dtype, METH_O, NULL},
-    {"read_values", read_values, METH_VARARGS, NULL},
-    {0},
+    {"count_traces", oph_py_count_traces, METH_O, NULL},  {"describe", describe, METH_O, NULL},
+    {"full_device_name", full_device_name, METH_O, NULL}, {"is_dtype", is_dtype, METH_O, NULL},
+    {"read_values", read_values, METH_VARARGS, NULL},     {0},
 };
 
 static struct PyModuleDef definition = {

@@ -32,6 +32,12 @@ static PyObject *op_set_roles(struct oph_py_op *self, PyObject *args)
     Py_RETURN_NONE;
 }
 
+static PyObject *op_claim(struct oph_py_op *self, PyObject *Py_UNUSED(args))
+{
+    self->is_claimed = true;
+    Py_RETURN_NONE;
+}
+
 static PyObject *op_schema(struct oph_py_op *self, PyObject *Py_UNUSED(args))
 {
     oph_error err;
@@ -145,6 +151,16 @@ static PyObject *op_served(struct oph_py_op *self, void *Py_UNUSED(closure))
     return Py_NewRef(self->served);
 }
 
+static PyObject *op_has_run(struct oph_py_op *self, void *Py_UNUSED(closure))
+{
+    return PyBool_FromLong(self->has_run);
+}
+
+static PyObject *op_is_claimed(struct oph_py_op *self, void *Py_UNUSED(closure))
+{
+    return PyBool_FromLong(self->is_claimed);
+}
+
 static PyObject *op_name(struct oph_py_op *self, void *Py_UNUSED(closure))
 {
     return oph_py_text(oph_op_name(self->op));
@@ -161,6 +177,7 @@ static PyObject *op_str(struct oph_py_op *self)
 }
 
 static PyMethodDef methods[] = {
+    {"_claim", OPH_PY_METHOD(op_claim), METH_NOARGS, NULL},
     {"_infer", OPH_PY_METHOD(oph_py_invoke_infer), METH_FASTCALL | METH_KEYWORDS, NULL},
     {"_note_version", OPH_PY_METHOD(op_note_version), METH_O, NULL},
     {"_plan", OPH_PY_METHOD(op_plan), METH_NOARGS, NULL},
@@ -179,6 +196,8 @@ static PyMethodDef methods[] = {
 
 static PyGetSetDef properties[] = {
     {.name = "_connection", .get = (getter)op_connection},
+    {.name = "_has_run", .get = (getter)op_has_run},
+    {.name = "_is_claimed", .get = (getter)op_is_claimed},
     {.name = "_served", .get = (getter)op_served},
     {.name = "id", .get = (getter)op_id, .doc = "A number for the name, the same in every daemon."},
     {.name = "name", .get = (getter)op_name},

@@ -24,6 +24,7 @@ struct oph_py_op {
     char last_version[OPH_VERSION_SIZE];
     PyObject *served; /* a threading.local, with the attribute `version` */
     struct oph_py_roles roles;
+    bool has_run, is_claimed; /* a state is either this op's own, or a fused function's */
     char checked_version[OPH_VERSION_SIZE]; /* one whose refusals the roles do not cause */
 };
 

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import os
+import re
 import reprlib
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ophost._errors import InvalidArgument
+from ophost._errors import BuildError, InvalidArgument, prefixed
 from ophost._graph_text import GraphText
 from ophost._lazy import Lazy
 from ophost._op import Op, bind
@@ -37,7 +38,14 @@ def bind_graph(
     if graph.lineages - {connection.lineage}:
         raise InvalidArgument("the graph calls an op of another host")
     choices = graph.choices._replace(precise=graph.choices.precise or bool(precise))
-    return bind(connection, (text,), attrs, choices)
+    try:
+        return bind(connection, (text,), attrs, choices)
+    except BuildError as error:
+        # Some faults, such as a kernel with no gradient, show only now, far from their lines.
+        found = re.search(r"of the graph, (?:the gradient of )*(v\d+)", str(error))
+        if found and found[1] in graph.labels:
+            prefixed(f"{graph.labels[found[1]].rpartition(') at ')[2]}: ", error)
+        raise
 
 
 def profile(op: Op, graph: GraphText, inputs: list[Any], **options: Any) -> Plan:
@@ -64,12 +72,15 @@ class Evaluator:
 
     def evaluate(self, results: Any, fuse: bool, precise: bool, **options: Any) -> Any:
         graph = GraphText(wanted := results_in(results))
-        out = options.pop("out")
+        out = given = options.pop("out")
         if isinstance(out, (list, tuple)):
             out = out[0] if len(out) == len(wanted) == 1 else tuple(out)
-        values = self._op(graph, graph.text(fuse=fuse), precise)(
-            *graph.arrays, **graph.attrs, out=out, **options
-        )
+        op = self._op(graph, graph.text(fuse=fuse), precise)
+        try:
+            values = op(*graph.arrays, **graph.attrs, out=out, **options)
+        except InvalidArgument:
+            graph.check_out(given)
+            raise
         return values if isinstance(results, Lazy) else [values] if len(wanted) == 1 else [*values]
 
     def explain(self, results: Any, fuse: bool, graphviz: Any) -> Plan:

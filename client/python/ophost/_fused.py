@@ -6,6 +6,7 @@ import contextlib
 import enum
 import functools
 import inspect
+import threading
 from collections.abc import Callable, Sequence
 from types import FunctionType
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -14,6 +15,7 @@ import numpy as np
 
 from ophost._errors import BuildError, Error, InvalidArgument
 from ophost._evaluator import bind_graph, profile, results_in
+from ophost._graph_state import claim, tracing
 from ophost._graph_text import GraphText
 from ophost._lazy import Lazy, is_number, lazies_in, lazy, watch
 from ophost._op import Op
@@ -38,6 +40,7 @@ _CONSTANTS = (
     Op,
 )
 _MAX_TRACES = 128
+_CLAIMING = threading.Lock()
 _REFUSALS = InvalidArgument, BuildError  # the second after a reload has changed an op's schema
 
 
@@ -60,14 +63,19 @@ def _constant(value: Any) -> object:
         raise InvalidArgument(
             f"a fused function takes tensors and constants, and got a {type(value).__name__}"
         )
+    if isinstance(value, Op) and value._roles.stateful:  # an equal one has another state
+        return id(value), value
     return type(value), repr(value) if is_number(value) or isinstance(value, np.generic) else value
 
 
 def _own_node(value: Any) -> Any:
     """A gradient by one argument must not pass through another that was made from it."""
-    return (
-        lazy(value).astype(value.dtype) if isinstance(value, Lazy) or _is_tensor(value) else value
-    )
+    if not isinstance(value, Lazy) and not _is_tensor(value):
+        return value
+    given = lazy(value)
+    own = given.copy()
+    own._scope, own._node.sample = False, given._node.sample  # as an argument in a trace has them
+    return own
 
 
 class _Call:
@@ -94,6 +102,15 @@ class _Call:
     def exact(self) -> object:
         return self.signature, *self.shapes
 
+    @property
+    def any_size(self) -> object:
+        """Without its extents of 1, or the width of its strings."""
+        parts = self.signature[len(self.constants) :]
+        return self.signature[: len(self.constants)], *(
+            (getattr(x.dtype, "type", x.dtype), len(x.shape)) if _is_tensor(x) else part
+            for x, part in zip(self.arguments, parts, strict=True)
+        )
+
 
 class _Trace(NamedTuple):
     graph: GraphText
@@ -114,9 +131,16 @@ class Fused:
     ) -> None:
         if not callable(function):
             raise InvalidArgument(f"fuse takes a function, and got a {type(function).__name__}")
+        names: list[str] = []
         with contextlib.suppress(ValueError):  # it has no signature
-            for name in _OPTIONS & inspect.signature(function).parameters.keys():
-                raise InvalidArgument(f'"{name}" is an option of every call; rename that parameter')
+            names = [*inspect.signature(function).parameters]
+        for name in _OPTIONS.intersection(names):
+            raise InvalidArgument(f'"{name}" is an option of every call; rename that parameter')
+        if names[:1] in (["self"], ["cls"]):
+            raise InvalidArgument(
+                "fuse cannot decorate a method, since a trace would not follow its object's "
+                "attributes; pass them to a function, or fix them with host.fuse(self.method)"
+            )
         functools.update_wrapper(self, function, updated=())
         self._connection, self._function, self._fuse, self._precise = (
             connection,
@@ -124,6 +148,7 @@ class Fused:
             fuse,
             precise,
         )
+        self._keeper: tuple[object, _Trace] | None = None  # the trace that has the states
         self._forget()
         connection.fused.add(self)
 
@@ -148,9 +173,13 @@ class Fused:
         refusal: tuple[Op, Error] | None,
     ) -> Any:
         if any(True for _ in lazies_in(arguments)):
+            for name in _OPTIONS & keywords.keys():
+                raise InvalidArgument(f"{name} is for the whole graph; give it to evaluate")
             return self._function(*map(_own_node, arguments), **keywords)
         call = _Call(arguments, keywords)
         trace = self._traces.get(call.exact) or self._traces.get(call.signature)
+        if trace is None and self._keeper:
+            trace = self._traces.get(call.any_size)
         if trace is not None and not (refusal and refusal[0] is trace.op):
             try:
                 return trace.run(call)
@@ -158,26 +187,51 @@ class Fused:
                 refusal = trace.op, error
         # Other sizes may give another graph; and a true mismatch is raised on its own line.
         fresh = self._trace(call)
-        if refusal and refusal[0] == fresh.op:
-            raise refusal[1]
-        self._keep(call.exact if trace or fresh.is_sized else call.signature, fresh, call)
-        return fresh.run(call)
+        try:
+            if refusal and refusal[0] == fresh.op:
+                raise refusal[1]
+            key = call.exact if trace or fresh.is_sized else call.signature
+            return self._keep(key, fresh, call).run(call)
+        except InvalidArgument:
+            fresh.graph.check_out(call.options.get("out"))
+            raise
 
     def _trace(self, call: _Call) -> _Trace:
         arguments = [lazy(x) if _is_tensor(x) else x for x in call.arguments]
         parameters = [*lazies_in(arguments)]
         for parameter in parameters:
-            parameter._node.array = None  # which would otherwise live as long as the trace
+            parameter._node.array = None
         before = watch.n_shape_reads
-        returned = self._function(*arguments, **call.constants)
+        with tracing() as effects:
+            returned = self._function(*arguments, **call.constants)
+        for parameter in parameters:
+            parameter._node.sample = None  # which would otherwise live as long as the trace
         is_sized = watch.n_shape_reads != before
-        graph = GraphText(results := results_in(returned), parameters, is_sized=is_sized)
+        results = results_in(returned)
+        graph = GraphText(results, parameters, is_sized=is_sized, effects=effects)
         op = bind_graph(
             self._connection, graph, graph.text(fuse=self._fuse), graph.attrs, self._precise
         )
         return _Trace(graph, op, is_sized, len(results) == 1 and not isinstance(returned, Lazy))
 
-    def _keep(self, key: object, trace: _Trace, call: _Call) -> None:
+    def _with_state(self, fresh: _Trace, call: _Call) -> _Trace:
+        """One bound graph has the states, and every call that uses them must go to it."""
+        with _CLAIMING:
+            if self._keeper is None:
+                claim(fresh.graph.stateful)
+                self._keeper = call.any_size, fresh
+        kind, trace = self._keeper
+        if (kind, trace.op) != (call.any_size, fresh.op):
+            raise InvalidArgument(
+                f'this call needs another graph than the one that has the state of op "'
+                f"{trace.graph.stateful[0].name}\"; keep to the first call's dtypes, ranks, "
+                "constants and extents of 1, and to its shapes if the function reads one"
+            )
+        return trace
+
+    def _keep(self, key: object, trace: _Trace, call: _Call) -> _Trace:
+        if trace.graph.stateful:
+            key, trace = call.any_size, self._with_state(trace, call)
         self._traces[key] = trace
         for old in [*self._traces][:-_MAX_TRACES]:
             self._traces.pop(old, None)
@@ -186,14 +240,17 @@ class Fused:
         ) == len(call.arguments)
         # An op would take a Python number for a tensor of rank 0.
         self._only = trace.op if is_plain and all(call.shapes) and len(self._traces) == 1 else None
+        return trace
 
     def _exactly(self, arguments: Sequence[Any], keywords: dict[str, Any]) -> tuple[_Trace, _Call]:
-        """A trace that is known to suit these sizes."""
+        """A trace that is known to suit these sizes, or else the one that has the states."""
         call = _Call(arguments, keywords)
         trace = self._traces.get(call.exact)
+        if trace is None and self._keeper:
+            trace = self._traces.get(call.any_size)
         if trace is None:
-            only, trace = self._only, self._trace(call)
-            self._keep(call.exact, trace, call)
+            only = self._only
+            trace = self._keep(call.exact, self._trace(call), call)
             self._only = only if only == trace.op else self._only
         return trace, call
 
@@ -204,7 +261,13 @@ class Fused:
     def submit(self, /, *arguments: Any, **keywords: Any) -> Future:
         """As Op.submit."""
         trace, call = self._exactly(arguments, keywords)
-        return trace.op.submit(*call.tensors, *trace.graph.arrays, **call.options)
+        try:
+            future = trace.op.submit(*call.tensors, *trace.graph.arrays, **call.options)
+        except InvalidArgument:
+            self._trace(call).graph.check_out(call.options.get("out"))
+            raise
+        future._wraps = trace.wraps
+        return future
 
     def explain(self, /, *arguments: Any, **keywords: Any) -> Plan:
         """As Host.explain, for a call with these arguments."""

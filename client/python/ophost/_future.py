@@ -19,11 +19,12 @@ if TYPE_CHECKING:
 class Future:
     """A call from Op.submit. Any thread may use it. Dropping it does not stop the call."""
 
-    __slots__ = ("__weakref__", "_call", "_op", "_wakers")
+    __slots__ = ("__weakref__", "_call", "_op", "_wakers", "_wraps")
 
     def __init__(self, op: Op, call: _native.Call) -> None:
         self._op = op
         self._call = call
+        self._wraps = False  # its one result in a tuple
         self._wakers: list[Callable[[], None]] = []  # one for each coroutine that awaits this
 
     def done(self) -> bool:
@@ -40,7 +41,7 @@ class Future:
             raise error
         if version is not None:
             self._op._note_version(version)
-        return result
+        return (result,) if self._wraps else result
 
     def exception(self, timeout: float | None = None) -> BaseException | None:
         """Waits as result() does, and returns the call's error or None."""

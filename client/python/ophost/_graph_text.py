@@ -12,7 +12,8 @@ import numpy as np
 
 from ophost._errors import InvalidArgument, LimitExceeded
 from ophost._lazy import Lazy, Node, Shape, in_order, lazies_in
-from ophost._op import Choices
+from ophost._op import Choices, Op
+from ophost._specs import input_spec
 
 _MAX_ATTRS = 32
 _MAX_NODES = 16384
@@ -25,11 +26,22 @@ def _open(shape: Shape) -> list[int | None]:
 
 
 class GraphText:
-    """`parameters` are the first inputs, used or not, and `arrays` are the others."""
+    """`parameters` are the first inputs, used or not, and `arrays` are the others.
+
+    `effects` are the calls of stateful ops, which are written in that order, used or not.
+    """
 
     def __init__(
-        self, results: Sequence[Lazy], parameters: Sequence[Lazy] = (), *, is_sized: bool = False
+        self,
+        results: Sequence[Lazy],
+        parameters: Sequence[Lazy] = (),
+        *,
+        is_sized: bool = False,
+        effects: Sequence[Node] = (),
     ) -> None:
+        self.stateful: list[Op] = []
+        self._effects = {*effects}
+        self._kinds = [(result.dtype.name, result._shape) for result in results]
         self.arrays: list[Any] = []
         self.attrs: dict[str, float] = {}
         self.choices = Choices()
@@ -42,8 +54,8 @@ class GraphText:
 
         for parameter in parameters:
             self._add_input(parameter._node, is_sized)
-        by_array: dict[int, str] = {}
-        order = in_order(results)
+        by_array: dict[object, str] = {}
+        order = in_order([*(Lazy(node, 0) for node in effects), *results])
         self._wanted = {
             v._key for node in order if node.op == "grad" for v in node.fields.get("by", ())
         }
@@ -52,13 +64,16 @@ class GraphText:
                 self._add_node(node)
             elif (node, 0) in self._names:
                 continue
-            elif id(node.array) in by_array and (node, 0) not in self._wanted:
-                self._names[node, 0] = by_array[id(node.array)]
+            elif (key := (id(node.array), node.types[0][0].name)) in by_array and (
+                node,
+                0,
+            ) not in self._wanted:
+                self._names[node, 0] = by_array[key]
             else:
                 self.arrays.append(self._array_of(node))
                 self._add_input(node, False)
                 if (node, 0) not in self._wanted:  # else a gradient must tell the two apart
-                    by_array[id(node.array)] = self._names[node, 0]
+                    by_array[key] = self._names[node, 0]
         self._outputs = self._written(results)
         self._check_limits()
 
@@ -136,9 +151,8 @@ class GraphText:
                 self._nodes.append({"op": "expect", "inputs": [name], "shape": _open(shape)})
         shown = str(self._written(node.inputs))[1:-1].replace("'", "")
         place = f"{os.path.basename(node.place[0])}:{node.place[1]}"
-        self.labels.update(
-            dict.fromkeys(names, f"{', '.join(names)} = {node.op}({shown}) at {place}")
-        )
+        label = f"{', '.join(names)} = " * bool(names) + f"{node.op}({shown}) at {place}"
+        self.labels.update(dict.fromkeys(names or [f"node{len(self._nodes)}"], label))
 
     def _call_fields(self, node: Node) -> dict[str, Any]:
         assert node.callee is not None
@@ -154,7 +168,11 @@ class GraphText:
                 {"op": "expect", "inputs": self._written([tensor]), "shape": tensor._shape}
             )
         # A kernel's input fuses only where its extents are known to be those of the loops.
-        alike = [t for t in tensors if t.ndim and t._shape == tensors[0]._shape[-t.ndim :]]
+        alike = tensors[:1] + [
+            t
+            for t in tensors[1:]
+            if t.ndim and None not in t._shape and t._shape == tensors[0]._shape[-t.ndim :]
+        ]
         if schema.get("kernel") and len(alike) > 1:
             self._nodes.append({"op": "expect", "inputs": self._written(alike)})
         fields = {
@@ -166,6 +184,8 @@ class GraphText:
             {"dtype": dtype.name, "shape": shape if node.fields["is_sized"] else _open(shape)}
             for dtype, shape in node.types
         ]
+        if schema.get("stateful"):
+            fields["state"] = self._state_of(node, node.callee)
         if node.fields.get("defaults"):
             fields["defaults"] = self._written(node.fields["defaults"])
         if "gradient" in node.fields:
@@ -173,6 +193,40 @@ class GraphText:
         if choices.formats:
             fields["formats"] = dict(pair.split("=") for pair in choices.formats.split(","))
         return fields
+
+    def _state_of(self, node: Node, op: Op) -> str:
+        """Equal ops have a state each, and the calls of one bound op share its state."""
+        if node not in self._effects:
+            raise InvalidArgument(
+                f'a result of the stateful op "{op.name}" is used outside the trace that made it'
+            )
+        if not any(op is known for known in self.stateful):
+            self.stateful.append(op)
+        return f"s{[*map(id, self.stateful)].index(id(op))}"
+
+    def check_out(self, out: Any) -> None:
+        """After a refusal. The graph's op would speak of names that the caller has never seen."""
+        given = [*out] if isinstance(out, (list, tuple)) else [out]
+        if out is not None and len(given) != len(self._kinds):
+            raise InvalidArgument(
+                f"out has {len(given)} arrays, expected one for each of {len(self._kinds)} results"
+            ) from None
+        for index, (array, (dtype, shape)) in enumerate(zip(given, self._kinds, strict=False)):
+            if array is None:
+                continue
+            subject = f"out[{index}]" if isinstance(out, (list, tuple)) else "out"
+            if isinstance(array, Lazy) or not hasattr(array, "shape"):
+                got = f"of type {type(array).__name__}"
+            else:
+                its_dtype, its_shape = input_spec(array, False, None)[:2]
+                got = f"{its_dtype}{[*its_shape]}"
+                if (its_dtype, len(its_shape)) == (dtype, len(shape)) and all(
+                    extent in (None, its) for extent, its in zip(shape, its_shape, strict=True)
+                ):
+                    continue
+            raise InvalidArgument(
+                f"{subject} is {got}, expected an array of {dtype}{[*shape]}"
+            ) from None
 
     def name_of(self, value: Lazy) -> str | None:
         return self._names.get(value._key)

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import os
+import reprlib
 import sys
 import threading
 from collections.abc import Iterable, Iterator, Sequence
 from types import FrameType
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn, cast
 
 import numpy as np
 
+from ophost import _native
 from ophost._errors import InvalidArgument
 from ophost._specs import dtype_name, input_spec
 
@@ -28,21 +30,44 @@ _PACKAGE = os.path.dirname(__file__) + os.sep
 
 
 class _Watch(threading.local):
-    n_shape_reads = 0
+    n_shape_reads = 0  # a trace that has looked at no shape holds for all sizes
+    trace: list[Node] | None = None  # while one runs, its calls of stateful ops
 
 
 watch = _Watch()
-"""A trace that has looked at no shape holds for all sizes."""
+
+
+class Opaque(str):
+    """A dtype that only called ops take. It is its name, since NumPy does not know them all."""
+
+    __slots__ = ()
+    kind = "V"
+
+    @property
+    def name(self) -> str:
+        return str(self)
+
+    def __eq__(self, other: object) -> bool:
+        try:
+            return self.name == str(dtype_name(other))
+        except InvalidArgument:
+            return False
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    __hash__ = str.__hash__
 
 
 class Node:
     """An input with its `array`; or an `op`, with the `fields` that the graph's text gives it."""
 
-    __slots__ = ("array", "callee", "fields", "inputs", "op", "outputs", "place", "types")
+    __slots__ = ("array", "callee", "fields", "inputs", "op", "outputs", "place", "sample", "types")
 
     def __init__(self, op: str, inputs: Sequence[Any], **fields: Any) -> None:
-        self.op, self.inputs, self.fields = op, inputs, fields
+        self.op, self.inputs, self.fields = op, fixed(inputs), fields
         self.array: Any = None
+        self.sample: Any = None  # values that may tell an op's output's rank
         self.callee: Op | None = None
         self.outputs: list[Any] = []  # each a number in `types`, a list of them, or None
         self.types: list[tuple[np.dtype[Any], Shape]] = []
@@ -52,8 +77,12 @@ class Node:
         self.place = (frame.f_code.co_filename, frame.f_lineno) if frame else ("", 0)
 
     def add_value(self, dtype: np.dtype[Any], shape: Shape) -> Lazy:
+        if self.op == "grad" and not self.types:  # its fields have tensors too
+            self.fields = fixed(self.fields)
         self.types.append((dtype, shape))
-        return Lazy(self, len(self.types) - 1)
+        value = Lazy(self, len(self.types) - 1)
+        value._scope = watch.trace if self.op != "input" or self.callee else False
+        return value
 
     def add_output(self, dtype: np.dtype[Any], shape: Shape) -> Lazy:
         self.outputs.append(len(self.types))
@@ -61,6 +90,17 @@ class Node:
 
     def sources(self) -> Iterator[Lazy]:
         return lazies_in([self.inputs, self.fields])
+
+
+def fixed(value: Any) -> Any:
+    """With each lazy tensor as it is now, whatever an op may do to it later."""
+    if isinstance(value, Lazy):
+        return Lazy(value._node, value._index)
+    if isinstance(value, (list, tuple)):
+        return [*map(fixed, value)]
+    if isinstance(value, dict):
+        return {key: fixed(item) for key, item in value.items()}
+    return value
 
 
 def lazies_in(value: Any) -> Iterator[Lazy]:
@@ -91,9 +131,18 @@ def in_order(results: Iterable[Lazy]) -> list[Node]:
 
 def graph_dtype(dtype: Any) -> np.dtype[Any]:
     name = dtype_name(dtype)
-    if name not in DTYPES:
-        raise InvalidArgument(f"a graph takes no {name}, only {', '.join(DTYPES)}")
-    return DTYPES[name]
+    if name is None or not _native.is_dtype(name):
+        raise InvalidArgument(f"a graph takes no {name}")
+    return DTYPES[name] if name in DTYPES else cast("np.dtype[Any]", Opaque(name))
+
+
+def refuse_opaque(op: str, dtype: np.dtype[Any]) -> None:
+    if dtype.name not in DTYPES:
+        name = "bytes or str" if dtype.name == "bytes" else dtype.name
+        raise InvalidArgument(
+            f"{op} takes no {name}, which can only pass between ops that are not kernels; the "
+            f"standard ops take {', '.join(DTYPES)}"
+        )
 
 
 def is_number(value: object) -> bool:
@@ -103,18 +152,23 @@ def is_number(value: object) -> bool:
 
 def lazy(array: Any) -> Lazy:
     """A lazy tensor that stands for an array, which is read when the graph is evaluated."""
-    if isinstance(array, Lazy) and None in array._shape:
-        raise InvalidArgument(
-            f'op "{array._node.op}" decides a size as it runs, so that tensor can only be a '
-            "result; evaluate it, and go on in another graph"
-        )
+    return lazy_input(array, isinstance(array, str))
+
+
+def lazy_input(array: Any, takes_strings: bool) -> Lazy:
     if isinstance(array, Lazy):
         return array
-    if isinstance(array, (bool, int, float, np.generic, list, tuple)):
-        array = np.asarray(array)
-    dtype, shape = input_spec(array, False, None)[:2]
+    if array is None:
+        raise InvalidArgument("got None, expected a tensor or a number")
+    if isinstance(array, (list, tuple)) and any(True for _ in lazies_in(array)):
+        raise InvalidArgument(f"got {reprlib.repr(array)}, expected one tensor; see graph.concat")
+    if not takes_strings and isinstance(array, (bool, int, float, np.generic, list, tuple)):
+        numbers = np.asarray(array)
+        takes_strings = numbers.dtype.kind in "SU"  # which would drop NULs from their ends
+        array = array if takes_strings else numbers
+    dtype, shape = input_spec(array, takes_strings, None)[:2]
     node = Node("input", ())
-    node.array = array
+    node.array = node.sample = array
     return node.add_output(graph_dtype(dtype), shape)
 
 
@@ -133,10 +187,15 @@ def _operators(op: str) -> tuple[Any, Any]:
 
 def _reduction(op: str) -> Any:
     def method(
-        self: Lazy, axis: int | Sequence[int] | None = None, *, keepdims: bool = False
+        self: Lazy, axis: int | Sequence[int] | None = None, *, keepdims: bool = False, **rest: Any
     ) -> Lazy:
         from ophost._standard import reduce
 
+        if rest:
+            raise TypeError(
+                f"a lazy tensor's {op} takes only axis and keepdims, and got {', '.join(rest)}; "
+                f"in place of np.{op}, use graph.{op}"
+            )
         return reduce(op, self, axis, keepdims)
 
     return method
@@ -145,12 +204,13 @@ def _reduction(op: str) -> Any:
 class Lazy:
     """A tensor that a graph will compute. Operators and ops on it add nodes to that graph."""
 
-    __slots__ = ("_index", "_node")
+    __slots__ = ("_index", "_node", "_scope")
     __array_ufunc__ = None  # so that `array + lazy` comes here
     _is_ophost_lazy = True  # for the extension
 
     def __init__(self, node: Node, index: int) -> None:
         self._node, self._index = node, index
+        self._scope: object = False  # the watch.trace in which an op may change it
 
     @property
     def _shape(self) -> Shape:
@@ -175,8 +235,20 @@ class Lazy:
         return self._shape
 
     def astype(self, dtype: Any) -> Lazy:
-        return Node("cast", [self], dtype=graph_dtype(dtype).name).add_output(
-            graph_dtype(dtype), self._shape
+        wanted = graph_dtype(dtype)
+        if wanted.name != self.dtype.name:
+            refuse_opaque("cast", self.dtype)
+            refuse_opaque("cast", wanted)
+        return Node("cast", [self], dtype=wanted.name).add_output(wanted, self._shape)
+
+    def copy(self) -> Lazy:
+        """An equal tensor, which an op may change without changing this one."""
+        return self.astype(self.dtype)
+
+    @property
+    def T(self) -> NoReturn:
+        raise AttributeError(
+            "a lazy tensor cannot be transposed; use a kernel from host.compile, or pass array.T"
         )
 
     __add__, __radd__ = _operators("add")
@@ -201,8 +273,12 @@ class Lazy:
         _reduction("min"),
     )
 
-    def __pos__(self) -> Lazy:
-        return self
+    __pos__ = copy
+
+    def __matmul__(self, other: object) -> NoReturn:
+        raise TypeError("a lazy tensor has no @; use an op such as gemm, or a kernel")
+
+    __rmatmul__ = __matmul__
 
     def __bool__(self) -> NoReturn:
         raise TypeError(

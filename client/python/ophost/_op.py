@@ -203,7 +203,12 @@ class Op(_native.Op):
             self._connection.roles[self.name] = roles
         self._set_roles(roles.lists, roles.strings, roles.mutables, roles.list_outputs)
 
-    # The extension calls these five.
+    # The extension calls these six.
+
+    def _joins_trace(self, is_submitted: int) -> bool:
+        from ophost._graph_state import joins_trace
+
+        return joins_trace(self, bool(is_submitted))
 
     def _add_node(self, inputs: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
         from ophost._graph_calls import call

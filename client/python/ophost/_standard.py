@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from ophost._errors import InvalidArgument
-from ophost._lazy import DTYPES, Lazy, Node, Number, is_number, lazy
+from ophost._errors import InvalidArgument, prefixed
+from ophost._lazy import DTYPES, Lazy, Node, Number, Shape, is_number, lazy, refuse_opaque
 
 _COMPARISONS = {"less", "less_equal", "greater", "greater_equal", "equal", "not_equal"}
 _OF_BITS = {"and", "or", "xor", "invert"}
@@ -19,6 +19,29 @@ _TO_FLOATS = {"sqrt", "rsqrt", "exp", "expm1", "log", "tanh", "sigmoid", "erf"}
 _TO_FLOATS |= {"sin", "cos", "tan", "atan", "atan2"}
 _KINDS = {"b": 0, "i": 1, "u": 1, "f": 2}
 _MAX_PIECES = 256
+
+
+def _tensor(op: str, value: Any) -> Lazy:
+    try:
+        x = lazy(value)
+    except InvalidArgument as error:
+        raise prefixed(f"{op}: " if value is None else f"{op}: an operand ", error) from None
+    refuse_opaque(op, x.dtype)
+    return x
+
+
+def _agreed(extents: Sequence[int | None]) -> int | None:
+    """One that an op decides is checked when the graph runs."""
+    known = {*extents} - {None}
+    if len(known) > 1:
+        raise ValueError
+    return known.pop() if known else None
+
+
+def _broadcast(shapes: Sequence[Shape]) -> Shape:
+    rank = max(map(len, shapes))
+    columns = zip(*((1,) * (rank - len(shape)) + shape for shape in shapes), strict=True)
+    return tuple(_agreed([n for n in column if n != 1] or [1]) for column in columns)
 
 
 def _weak_dtype(number: Number) -> np.dtype[Any]:
@@ -53,12 +76,12 @@ def _result_dtype(op: str, operands: Sequence[Lazy | Number]) -> np.dtype[Any]:
 
 
 def apply(op: str, *arguments: Any) -> Lazy:
-    operands = [x if is_number(x) else lazy(x) for x in arguments]
+    operands = [x if is_number(x) else _tensor(op, x) for x in arguments]
     if not any(isinstance(x, Lazy) for x in operands):
         operands[0] = lazy(operands[0])
     shapes = [x._shape for x in operands if isinstance(x, Lazy)]
     try:
-        shape = shapes[0] if len({*shapes}) == 1 else np.broadcast_shapes(*shapes)
+        shape = shapes[0] if len({*shapes}) == 1 else _broadcast(shapes)
     except ValueError:
         listed = " and ".join(map(str, shapes))
         raise InvalidArgument(f"{op}: the shapes {listed} do not broadcast") from None
@@ -73,12 +96,12 @@ def _axis_of(op: str, x: Lazy, axis: Any) -> int:
 
 
 def reduce(op: str, array: Any, axis: int | Sequence[int] | None, keepdims: bool) -> Lazy:
-    x = lazy(array)
+    x = _tensor(op, array)
     given = range(x.ndim) if axis is None else axis if isinstance(axis, Sequence) else [axis]
     axes = sorted(_axis_of(op, x, one) for one in given)
     if len({*axes}) < len(axes):
         raise InvalidArgument(f"{op}: {axis} has an axis twice")
-    if op in ("max", "min") and not all(x._shape[one] for one in axes):
+    if op in ("max", "min") and any(x._shape[one] == 0 for one in axes):
         raise InvalidArgument(f"{op}: the shape {x._shape} has no element along that axis")
     dtype = x.dtype
     if dtype.kind != "f" and op in ("sum", "mean"):
@@ -91,14 +114,18 @@ def reduce(op: str, array: Any, axis: int | Sequence[int] | None, keepdims: bool
 
 def split(array: Any, sections: int | Sequence[int], axis: int = 0) -> list[Lazy]:
     """That many equal pieces; or, as in NumPy, the pieces between the indices of a list."""
-    x = lazy(array)
+    x = _tensor("split", array)
     sections = sections.tolist() if isinstance(sections, np.ndarray) else sections
     axis = _axis_of("split", x, axis)
     extent, node = x._shape[axis], Node("split", [x], axis=axis)
     count = len(sections) + 1 if isinstance(sections, Sequence) else operator.index(sections)
     if not 0 < count <= _MAX_PIECES:
         raise InvalidArgument(f"split: got {count} pieces, expected 1 to {_MAX_PIECES}")
-    if isinstance(sections, Sequence):
+    if extent is None:
+        if isinstance(sections, Sequence):
+            raise InvalidArgument("split: an op decides that extent, so give a count of pieces")
+        sizes: list[Any] = [None] * count
+    elif isinstance(sections, Sequence):
         cuts = [slice(cut).indices(extent)[1] for cut in (0, *sections, extent)]
         sizes = node.fields["sizes"] = np.diff(cuts).tolist()
         if min(sizes) < 0:
@@ -112,12 +139,18 @@ def split(array: Any, sections: int | Sequence[int], axis: int = 0) -> list[Lazy
 
 def concat(arrays: Sequence[Any], axis: int = 0) -> Lazy:
     """The tensors side by side along an axis, in their promoted dtype."""
-    pieces = [lazy(array) for array in arrays]
+    pieces = [_tensor("concat", array) for array in arrays]
     if not 0 < len(pieces) <= _MAX_PIECES:
         raise InvalidArgument(f"concat: got {len(pieces)} tensors, expected 1 to {_MAX_PIECES}")
     axis = _axis_of("concat", pieces[0], axis)
     shapes = [piece._shape for piece in pieces]
-    if len({(len(shape), shape[:axis], shape[axis + 1 :]) for shape in shapes}) > 1:
-        raise InvalidArgument(f"concat: the shapes {shapes} differ in more than axis {axis}")
-    shape = (*shapes[0][:axis], sum(shape[axis] for shape in shapes), *shapes[0][axis + 1 :])
+    try:
+        shape = tuple(
+            _agreed(column) if i != axis else None if None in column else sum(column)
+            for i, column in enumerate(zip(*shapes, strict=True))
+        )
+    except ValueError:
+        raise InvalidArgument(
+            f"concat: the shapes {shapes} differ in more than axis {axis}"
+        ) from None
     return Node("concat", pieces, axis=axis).add_output(_promoted(pieces), shape)

@@ -36,7 +36,9 @@ struct oph_emitter {
     size_t n_report_words;       /* the most that a device's stage reports */
     const struct oph_stmt *loop; /* the innermost */
 
-    bool has_vectors, has_services;
+    size_t phase;
+    uint64_t whole, slotted; /* the stamps of temporaries that the host allocates, by how */
+    bool has_vectors, has_services, has_slots;
     /* In a vector loop. */
     const struct oph_stmt *vector_loop;
     const char *on; /* the variable with a bit for each lane that runs */
@@ -45,6 +47,10 @@ struct oph_emitter {
 };
 
 struct oph_generated oph_emit(const struct oph_program *program);
+/* Of the phase that the emitter is in. */
+void oph_emit_memory(struct oph_emitter *emitter);
+/* The start of a declaration of its pointer, on the host. */
+const char *oph_array_declarator(struct oph_emitter *emitter, struct oph_array *array);
 
 /* ---- names.c ---- */
 

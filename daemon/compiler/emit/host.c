@@ -39,12 +39,13 @@ static void emit_heading(struct oph_emitter *emitter, struct oph_code *code, con
     oph_code_line(code, "int %s(\n    %s)\n{", symbol, oph_code_join(&parameters, ",\n    "));
 }
 
-static const char *pointer_type(const struct oph_program *program, const struct oph_array *array)
+const char *oph_array_declarator(struct oph_emitter *emitter, struct oph_array *array)
 {
-    return program->device_kind != OPH_DEVICE_CPU
-               ? "void *"
-               : oph_pool_format("%s%s *restrict ", array->is_written ? "" : "const ",
-                                 oph_element_type(array->type));
+    const char *name = oph_array_name(emitter, array);
+    return emitter->program->device_kind != OPH_DEVICE_CPU
+               ? oph_pool_format("void *%s", name)
+               : oph_pool_format("%s%s *restrict %s", array->is_written ? "" : "const ",
+                                 oph_element_type(array->type), name);
 }
 
 /* The code's safety rests on the tensors being what it was made for, so it takes nobody's word. */
@@ -53,7 +54,7 @@ static void emit_tensors(struct oph_emitter *emitter, enum oph_array_role role)
     const struct oph_program *program = emitter->program;
     for (size_t i = 0; i < program->n_arrays; i++) {
         struct oph_array *array = program->arrays[i];
-        if (array->role != role)
+        if (array->role != role || oph_array_is_late(array))
             continue;
         const char *name = oph_array_name(emitter, array);
         struct oph_code extents = {0};
@@ -65,7 +66,7 @@ static void emit_tensors(struct oph_emitter *emitter, enum oph_array_role role)
                       extents.count ? oph_pool_format("(i64[]){%s}", oph_code_join(&extents, ", "))
                                     : "NULL");
         oph_code_line(emitter->code, "    return 1;");
-        oph_code_line(emitter->code, "%s%s = %stensor->data;", pointer_type(program, array), name,
+        oph_code_line(emitter->code, "%s = %stensor->data;", oph_array_declarator(emitter, array),
                       name);
         for (int axis = 0; role == OPH_INPUT && axis < array->rank; axis++)
             oph_code_line(emitter->code, "const i64 %s = %stensor->shape[%d];",
@@ -89,28 +90,45 @@ static void find_temporaries(const struct oph_program *program, const struct oph
     }
 }
 
-static void emit_temporaries(struct oph_emitter *emitter)
+static bool is_due(const struct oph_emitter *emitter, const struct oph_array *array)
+{
+    return !array->is_from_worker && oph_array_phase(array) == emitter->phase;
+}
+
+/* A later phase may lower the number of slots, which leaves earlier arrays some to spare. */
+static void emit_slots(struct oph_emitter *emitter)
 {
     const struct oph_program *program = emitter->program;
-    uint64_t whole = oph_fresh_stamp(), slotted = oph_fresh_stamp();
-    find_temporaries(program, program->body, false, whole, slotted);
-    bool has_slots = false;
     for (size_t i = 0; i < program->n_arrays; i++) {
-        if (program->arrays[i]->stamp != slotted)
+        if (program->arrays[i]->stamp != emitter->slotted || !is_due(emitter, program->arrays[i]))
             continue;
-        oph_code_line(emitter->code, "%sslots = oph_slots(%s, %s);", has_slots ? "" : "i64 ",
-                      has_slots ? "slots" : "OPH_NO_LIMIT",
+        oph_code_line(emitter->code, "%sslots = oph_slots(%s, %s);",
+                      emitter->has_slots ? "" : "i64 ",
+                      emitter->has_slots ? "slots" : "OPH_NO_LIMIT",
                       oph_array_bytes(emitter, program->arrays[i]));
-        has_slots = true;
+        emitter->has_slots = true;
     }
+}
+
+void oph_emit_memory(struct oph_emitter *emitter)
+{
+    const struct oph_program *program = emitter->program;
+    emit_slots(emitter);
     for (size_t i = 0; i < program->n_arrays; i++) {
         struct oph_array *array = program->arrays[i];
-        if (array->stamp != whole && array->stamp != slotted)
+        bool is_slotted = array->stamp == emitter->slotted;
+        bool is_result = array->role == OPH_OUTPUT && emitter->phase;
+        if ((array->stamp != emitter->whole && !is_slotted && !is_result) ||
+            !is_due(emitter, array))
             continue;
-        oph_code_line(emitter->code, "%s%s = oph_%sscratch(ctx, %s%s);",
-                      pointer_type(program, array), oph_array_name(emitter, array),
-                      program->device_kind == OPH_DEVICE_CPU ? "" : "device_",
-                      array->stamp == slotted ? "slots * " : "", oph_array_bytes(emitter, array));
+        const char *declarator = oph_array_declarator(emitter, array);
+        if (is_result)
+            oph_code_line(emitter->code, "%s = oph_graph_services.place(ctx, %stensor, %s);",
+                          declarator, array->c_name, oph_array_bytes(emitter, array));
+        else
+            oph_code_line(emitter->code, "%s = oph_%sscratch(ctx, %s%s);", declarator,
+                          program->device_kind == OPH_DEVICE_CPU ? "" : "device_",
+                          is_slotted ? "slots * " : "", oph_array_bytes(emitter, array));
         oph_emit_memory_check(emitter, array);
     }
 }
@@ -128,9 +146,10 @@ static void emit_inference(struct oph_emitter *emitter)
     for (size_t i = 0; i < program->n_arrays; i++) {
         struct oph_array *array = program->arrays[i];
         for (int axis = 0; array->role == OPH_OUTPUT && axis < array->rank; axis++)
-            oph_code_line(emitter->code, "%stensor->shape[%d] = %s;",
-                          oph_array_name(emitter, array), axis,
-                          oph_scalar(emitter, array->extents[axis]));
+            if (!oph_expr_phase(array->extents[axis]))
+                oph_code_line(emitter->code, "%stensor->shape[%d] = %s;",
+                              oph_array_name(emitter, array), axis,
+                              oph_scalar(emitter, array->extents[axis]));
     }
     oph_code_line(emitter->code, "return 0;\n}\n");
 }
@@ -151,7 +170,10 @@ struct oph_generated oph_emit(const struct oph_program *program)
     emit_tensors(&emitter, OPH_INPUT);
     oph_emit_block(&emitter, program->prologue);
     emit_tensors(&emitter, OPH_OUTPUT);
-    emit_temporaries(&emitter);
+    emitter.whole = oph_fresh_stamp();
+    emitter.slotted = oph_fresh_stamp();
+    find_temporaries(program, program->body, false, emitter.whole, emitter.slotted);
+    oph_emit_memory(&emitter);
     oph_code_line(&body, "%s", "");
     oph_emit_block(&emitter, program->body);
     oph_code_line(&body, "return 0;\n}\n");

@@ -56,5 +56,7 @@ const char *oph_value_type(enum oph_type type)
 
 const char *oph_element_type(enum oph_type type)
 {
+    if (oph_type_is_opaque(type))
+        return "void";
     return oph_value_type(type == OPH_T_BOOL ? OPH_T_U8 : type == OPH_T_F16 ? OPH_T_U16 : type);
 }

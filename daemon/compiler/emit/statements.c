@@ -194,7 +194,11 @@ static void emit_statement(struct oph_emitter *emitter, const struct oph_stmt *s
     case OPH_S_CLOCK:
         oph_emit_call(emitter, stmt);
         break;
-    default: /* memory is taken at the start of the function */
+    case OPH_S_PHASE:
+        emitter->phase++;
+        oph_emit_memory(emitter);
+        break;
+    default: /* memory is taken at the start of a phase */
         break;
     }
 }

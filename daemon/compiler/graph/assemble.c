@@ -16,7 +16,12 @@ static struct oph_array *array_new(struct oph_program *program, const char *name
                                    const struct oph_graph_value *value, enum oph_array_role role)
 {
     struct oph_array *array = oph_pool_alloc(sizeof *array);
-    *array = (struct oph_array){name, value->type, role, value->rank, .is_written = true};
+    *array = (struct oph_array){name,
+                                value->type,
+                                role,
+                                value->rank,
+                                .is_written = true,
+                                .is_from_worker = value->storage && value->storage->is_from_worker};
     for (int axis = 0; axis < value->rank; axis++)
         array->extents[axis] = oph_dim_expr(value->dims[axis]);
     return *OPH_APPEND(program->arrays, program->n_arrays) = array;
@@ -33,7 +38,7 @@ static bool suits(const struct oph_array *array, const struct oph_graph_value *v
 static void take_memory(struct assembler *assembler, const struct oph_graph_value *value)
 {
     struct oph_storage *storage = value->storage;
-    size_t count = assembler->n_spare;
+    size_t count = storage->is_from_worker ? 0 : assembler->n_spare;
     for (size_t i = count; !storage->array && i-- > count - OPH_MIN(count, MAX_ARRAYS_SOUGHT);) {
         if (suits(assembler->spare[i], value)) {
             storage->array = assembler->spare[i];
@@ -49,7 +54,7 @@ static void take_memory(struct assembler *assembler, const struct oph_graph_valu
 static void give_back(struct assembler *assembler, const struct oph_graph_step *step,
                       struct oph_storage *storage)
 {
-    if (storage->last_step != step->number || storage->is_free ||
+    if (storage->last_step != step->number || storage->is_free || storage->is_from_worker ||
         storage->array->role != OPH_TEMPORARY)
         return;
     storage->is_free = true;
@@ -125,10 +130,29 @@ static void add_step(struct assembler *assembler, struct oph_graph_step *step, s
         oph_block_add(&assembler->body,
                       tuned(program, OPH_STMT(STORE, .exprs = {took, oph_load(times, &index)})));
     }
+    if (whole && whole->phase) {
+        oph_block_add(&assembler->body, assembler->graph->phases[whole->phase]->first);
+        oph_block_add(&assembler->body, OPH_STMT(PHASE));
+    }
     for (size_t i = 0; i < step->n_read; i++)
         give_back(assembler, step, step->read[i]->storage);
     for (size_t i = 0; i < step->n_written; i++)
         give_back(assembler, step, step->written[i]->storage);
+}
+
+/* The caller could make no room for them, so the worker hands them over. */
+static void deliver_late_outputs(struct assembler *assembler)
+{
+    struct oph_graph *graph = assembler->graph;
+    struct oph_call *call = oph_pool_alloc(sizeof *call);
+    *call = (struct oph_call){"deliver", .label = ""};
+    for (size_t i = 0; i < graph->n_outputs; i++) {
+        struct oph_array *array = graph->outputs[i]->storage->array;
+        if (oph_array_is_late(array))
+            oph_call_add_item(call, graph->n_inputs + i, graph->outputs[i])->array = array;
+    }
+    if (call->n_items)
+        oph_block_add(&assembler->body, OPH_STMT(CALL, .call = call));
 }
 
 void oph_graph_assemble(struct oph_graph *graph, const struct oph_plan *plan)
@@ -146,6 +170,7 @@ void oph_graph_assemble(struct oph_graph *graph, const struct oph_plan *plan)
             : NULL;
     for (size_t i = 0; i < plan->n_steps; i++)
         add_step(&assembler, plan->steps[plan->n_steps - 1 - i], i, times);
-    program->prologue = graph->prologue.first;
+    deliver_late_outputs(&assembler);
+    program->prologue = graph->phases[0]->first;
     program->body = assembler.body.first;
 }

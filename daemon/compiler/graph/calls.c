@@ -100,35 +100,66 @@ static void check_gradient(struct oph_reader *reader, const struct oph_call_site
         oph_graph_fail(reader->graph, "the op's \"gradient\" is no longer the graph's");
 }
 
-/* Each gives a tensor's name, a list of them, or null. `out_names` has them in a row. */
+static bool is_changed_and_not_returned(const struct oph_schema *schema, size_t input)
+{
+    for (size_t i = schema->n_inputs; i < oph_schema_tensor_count(schema); i++)
+        if (oph_schema_inplace_input(schema, i) == (int)input)
+            return false;
+    return schema->tensors[input].mutable;
+}
+
+/* `given` is a name, a list of them, or null. `names` has all in a row. */
+static void read_tensor(struct oph_reader *reader, struct oph_call_site *site, size_t slot,
+                        json_t *given, json_t **names)
+{
+    const struct oph_schema_tensor *tensor = &site->use->schema->tensors[slot];
+    if (tensor->optional && (!given || json_is_null(given)))
+        return;
+    if (tensor->list != json_is_array(given))
+        oph_graph_fail(reader->graph, "\"%s\" takes %s", tensor->name,
+                       tensor->list ? "a list" : "one name");
+    for (size_t i = 0; i < (tensor->list ? json_array_size(given) : 1); i++) {
+        if (site->n_items == OPH_MAX_CALL_TENSORS)
+            oph_graph_fail(reader->graph, "a call has at most %d tensors", OPH_MAX_CALL_TENSORS);
+        names[site->n_items] = tensor->list ? json_array_get(given, i) : given;
+        site->slots[site->n_items++] = slot;
+    }
+}
+
+static void read_changed(struct oph_reader *reader, struct oph_call_site *site, size_t slot,
+                         json_t *given, json_t **names)
+{
+    size_t expected = site->n_items;
+    for (size_t i = 0; i < site->n_inputs; i++)
+        expected += site->slots[i] == slot;
+    if (given)
+        read_tensor(reader, site, slot, given, names);
+    if (site->n_items != expected)
+        oph_graph_fail(reader->graph,
+                       "op \"%s\" changes its input \"%s\" and does not return it, so \"outputs\" "
+                       "must go on to name what becomes of it",
+                       site->use->schema->name, site->use->schema->tensors[slot].name);
+}
+
 static void read_items(struct oph_reader *reader, struct oph_call_site *site, json_t **out_names)
 {
     const struct oph_schema *schema = site->use->schema;
+    size_t n_changed = 0, place = 0;
+    for (size_t slot = 0; slot < schema->n_inputs; slot++)
+        n_changed += is_changed_and_not_returned(schema, slot);
     json_t *inputs =
         oph_read_list(reader, reader->node, "inputs", schema->min_inputs, schema->n_inputs);
-    json_t *outputs =
-        oph_read_list(reader, reader->node, "outputs", schema->n_outputs, schema->n_outputs);
-    for (size_t slot = 0; slot < oph_schema_tensor_count(schema); slot++) {
-        const struct oph_schema_tensor *tensor = &schema->tensors[slot];
-        bool is_input = slot < schema->n_inputs;
-        json_t *given = is_input ? json_array_get(inputs, slot)
-                                 : json_array_get(outputs, slot - schema->n_inputs);
-        if (tensor->optional && (!given || json_is_null(given)))
-            continue;
-        if (tensor->list != json_is_array(given))
-            oph_graph_fail(reader->graph, "\"%s\" takes %s", tensor->name,
-                           tensor->list ? "a list" : "one name");
-        for (size_t i = 0; i < (tensor->list ? json_array_size(given) : 1); i++) {
-            if (site->n_items == OPH_MAX_CALL_TENSORS)
-                oph_graph_fail(reader->graph, "a call has at most %d tensors",
-                               OPH_MAX_CALL_TENSORS);
-            json_t *name = out_names[site->n_items] =
-                tensor->list ? json_array_get(given, i) : given;
-            site->items[site->n_items] = is_input ? oph_read_value(reader, name) : NULL;
-            site->slots[site->n_items++] = slot;
-            site->n_inputs += is_input;
-        }
-    }
+    json_t *outputs = oph_read_list(reader, reader->node, "outputs", schema->n_outputs,
+                                    schema->n_outputs + n_changed);
+    for (size_t slot = 0; slot < schema->n_inputs; slot++)
+        read_tensor(reader, site, slot, json_array_get(inputs, slot), out_names);
+    for (; site->n_inputs < site->n_items; site->n_inputs++)
+        site->items[site->n_inputs] = oph_read_value(reader, out_names[site->n_inputs]);
+    for (size_t slot = schema->n_inputs; slot < oph_schema_tensor_count(schema); slot++)
+        read_tensor(reader, site, slot, json_array_get(outputs, place++), out_names);
+    for (size_t slot = 0; slot < schema->n_inputs; slot++)
+        if (is_changed_and_not_returned(schema, slot))
+            read_changed(reader, site, slot, json_array_get(outputs, place++), out_names);
     size_t n_outputs = site->n_items - site->n_inputs;
     json_t *types = oph_read_list(reader, reader->node, "types", 0, n_outputs);
     for (size_t i = 0; i < json_array_size(types); i++)
@@ -136,35 +167,40 @@ static void read_items(struct oph_reader *reader, struct oph_call_site *site, js
                       "dtype shape");
 }
 
-/* A graph's values never change, and all memory is taken before it runs. */
-static const char *obstacle(const struct oph_schema *schema)
+int oph_call_source(const struct oph_call_site *site, size_t item)
 {
-    if (schema->traits & OPH_IS_STATEFUL)
-        return "it is stateful";
-    bool sees_values = false;
-    for (size_t i = 0; i < schema->n_inputs; i++) {
-        bool is_returned = false;
-        for (size_t k = schema->n_inputs; k < oph_schema_tensor_count(schema); k++)
-            is_returned |= oph_schema_inplace_input(schema, k) == (int)i;
-        if (schema->tensors[i].mutable && !is_returned)
-            return oph_pool_format("it changes its input \"%s\", and does not return it",
-                                   schema->tensors[i].name);
-        sees_values |= schema->tensors[i].values;
-    }
-    return sees_values ? "it needs its inputs' values before it runs" : NULL;
+    const struct oph_schema *schema = site->use->schema;
+    size_t slot = site->slots[item], source = 0;
+    int input = slot < schema->n_inputs ? (int)slot : oph_schema_inplace_input(schema, slot);
+    if (input < 0)
+        return -1;
+    while (site->slots[source] != (size_t)input)
+        source++;
+    for (size_t before = item; before > site->n_inputs && site->slots[--before] == slot;)
+        source++;
+    return (int)source;
+}
+
+static size_t read_state(struct oph_reader *reader, const struct oph_schema *schema)
+{
+    json_t *name = json_object_get(reader->node, "state");
+    bool is_stateful = schema->traits & OPH_IS_STATEFUL;
+    if (is_stateful ? !json_is_string(name) : name != NULL)
+        oph_graph_fail(reader->graph, "op \"%s\" is %s", schema->name,
+                       is_stateful ? "stateful, so \"state\" must name its state"
+                                   : "not stateful, and takes no \"state\"");
+    if (!is_stateful)
+        return 0;
+    size_t *number = oph_graph_memo(
+        reader->graph, oph_pool_format("state %s %s", schema->name, json_string_value(name)));
+    return *number = *number ?: ++reader->graph->n_states;
 }
 
 static const struct oph_graph_use *find_use(struct oph_graph *graph, const char *name)
 {
-    for (size_t i = 0; i < graph->n_uses; i++) {
-        const struct oph_schema *schema = graph->uses[i].schema;
-        if (!oph_streq(schema->name, name))
-            continue;
-        if (obstacle(schema))
-            oph_graph_fail(graph, "op \"%s\" cannot be in a graph, since %s", name,
-                           obstacle(schema));
-        return &graph->uses[i];
-    }
+    for (size_t i = 0; i < graph->n_uses; i++)
+        if (oph_streq(graph->uses[i].schema->name, name))
+            return &graph->uses[i];
     oph_graph_fail(graph, "there is no op \"%.100s\"", name);
 }
 
@@ -198,7 +234,8 @@ static struct oph_node *mark_of(struct oph_graph *graph, const struct oph_call_s
 void oph_read_call(struct oph_reader *reader)
 {
     struct oph_graph *graph = reader->graph;
-    oph_read_keys(reader, reader->node, "call inputs outputs attrs defaults gradient types formats");
+    oph_read_keys(reader, reader->node,
+                  "call inputs outputs attrs defaults gradient types formats state");
     if (++reader->n_calls > OPH_MAX_GRAPH_CALLS)
         oph_graph_fail(graph, "a graph has at most %d calls", OPH_MAX_GRAPH_CALLS);
     struct oph_call_site *site = oph_pool_alloc(sizeof *site);
@@ -208,8 +245,10 @@ void oph_read_call(struct oph_reader *reader)
     check_defaults(reader, site);
     check_gradient(reader, site);
     read_items(reader, site, names);
-    struct oph_node **known =
-        oph_node_find(graph, call_key(reader->node, site), site->items, site->n_inputs);
+    site->state = read_state(reader, site->use->schema);
+    struct oph_node *unshared = NULL, **known = &unshared;
+    if (!site->state)
+        known = oph_node_find(graph, call_key(reader->node, site), site->items, site->n_inputs);
     if (!*known && site->use->kernel)
         oph_call_kernel(graph, site);
     else if (!*known)

@@ -52,9 +52,12 @@ static const char *dim_text(const struct oph_dim *dim)
                                       : dim->expr->var->name;
 }
 
-static uint64_t age_of(const struct oph_dim *dim)
+static bool is_known_later(const struct oph_expr *a, const struct oph_expr *b)
 {
-    return oph_is_constant(dim->expr) ? 0 : dim->expr->var->serial;
+    if (oph_is_constant(a) || oph_is_constant(b))
+        return oph_is_constant(b);
+    return a->var->phase != b->var->phase ? a->var->phase > b->var->phase
+                                          : a->var->serial > b->var->serial;
 }
 
 void oph_dims_join(struct oph_graph *graph, struct oph_dim *a, struct oph_dim *b)
@@ -65,7 +68,8 @@ void oph_dims_join(struct oph_graph *graph, struct oph_dim *a, struct oph_dim *b
     b = oph_dim_class(b);
     oph_graph_require(graph, oph_binary(OPH_X_EQUAL, a->expr, b->expr),
                       oph_pool_format("the extents %s and %s differ", dim_text(a), dim_text(b)));
-    struct oph_dim *younger = age_of(a) > age_of(b) ? a : b;
+    oph_phases_fill(graph);
+    struct oph_dim *younger = is_known_later(a->expr, b->expr) ? a : b;
     younger->same = younger == a ? b : a;
     younger->expr->var->definition = younger->same->expr;
 }

@@ -64,11 +64,10 @@ int oph_read_axis(struct oph_reader *reader, json_t *number, int rank)
 enum oph_type oph_read_dtype(struct oph_reader *reader, json_t *map)
 {
     json_t *name = json_object_get(map, "dtype");
-    enum oph_type type = oph_type_named(json_string_value(name) ?: "");
-    if (type == OPH_T_COUNT)
-        oph_graph_fail(reader->graph, "\"dtype\" is %s, and graphs take " OPH_TYPE_NAMES,
-                       shown(name));
-    return type;
+    oph_dtype dtype;
+    if (!oph_dtype_parse(json_string_value(name) ?: "", &dtype))
+        oph_graph_fail(reader->graph, "\"dtype\" is %s, which is no dtype", shown(name));
+    return oph_type_or_opaque(dtype);
 }
 
 static const struct oph_expr *special_number(const char *name)

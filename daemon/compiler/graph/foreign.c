@@ -1,5 +1,6 @@
 /* Makes a node of an op that the worker calls between the graph's own steps. Its dtypes and ranks
- * come from its schema here, and its outputs' extents from the worker, in the prologue. */
+ * come from its schema here, and its outputs' extents from the worker: before the graph runs where
+ * they can be inferred, and else with the call. */
 #include "reader.h"
 
 #include "protocol/infer.h"
@@ -13,6 +14,7 @@ struct foreign {
     struct oph_match match;
     struct oph_match_options options;
     oph_spec specs[OPH_MAX_CALL_TENSORS];
+    bool needs_data; /* to tell its outputs' shapes, or whether it takes the call */
 };
 
 static void need(struct foreign *foreign, oph_status status, const oph_error *err)
@@ -48,6 +50,8 @@ static void match_inputs(struct foreign *foreign)
         foreign->tensors[i] =
             (oph_tensor){.ndim = value->rank, .dtype = oph_type_dtype(value->type), .shape = shape};
         size_t slot = site->slots[i];
+        foreign->needs_data |=
+            schema->tensors[slot].values || oph_dtype_is_bytes(foreign->tensors[i].dtype);
         first = site->slots[first] == slot ? first : i;
         foreign->lists[slot] = oph_tensor_list_wrap(&foreign->tensors[first], i + 1 - first);
         foreign->inputs[slot] =
@@ -87,10 +91,10 @@ static void match_item(struct foreign *foreign, size_t item, int64_t place)
         oph_graph_fail(reader->graph,
                        "the schema leaves the rank of \"%s\" open, so \"types\" must give it",
                        schema->tensors[slot].name);
-    if (oph_type_of_dtype(spec->dtype) == OPH_T_COUNT)
-        oph_graph_fail(reader->graph, "output \"%s\" is %s, and graphs take " OPH_TYPE_NAMES,
-                       schema->tensors[slot].name,
-                       oph_dtype_name(spec->dtype) ?: "of an open dtype");
+    if (!oph_dtype_name(spec->dtype))
+        oph_graph_fail(reader->graph,
+                       "the schema leaves the dtype of \"%s\" open, so \"types\" must give it",
+                       schema->tensors[slot].name);
 }
 
 static void match_outputs(struct foreign *foreign)
@@ -135,24 +139,6 @@ static size_t add_callee(struct foreign *foreign)
     return *number - 1;
 }
 
-/* What Fortran's order is to C's. */
-static struct oph_graph_value *reversed(struct oph_graph *graph, struct oph_graph_value *x)
-{
-    struct oph_dim *dims[OPH_MAX_RANK];
-    int axes[OPH_MAX_RANK];
-    for (int axis = 0; axis < x->rank; axis++)
-        dims[axes[axis] = x->rank - 1 - axis] = x->dims[axis];
-    return oph_make_view(graph, x, axes, x->rank, dims);
-}
-
-static void describe_item(struct oph_call *call, size_t slot, const struct oph_graph_value *value)
-{
-    struct oph_call_item *item = OPH_APPEND(call->items, call->n_items);
-    *item = (struct oph_call_item){slot, value->type, .rank = value->rank};
-    for (int axis = 0; axis < value->rank; axis++)
-        item->extents[axis] = oph_dim_expr(value->dims[axis]);
-}
-
 static void add_output(struct foreign *foreign, struct oph_node *node, size_t item)
 {
     struct oph_graph *graph = foreign->reader->graph;
@@ -160,32 +146,36 @@ static void add_output(struct foreign *foreign, struct oph_node *node, size_t it
     const struct oph_schema *schema = site->use->schema;
     struct oph_graph_value *value = &node->values[item - site->n_inputs];
     size_t slot = site->slots[item];
-    int input = oph_schema_inplace_input(schema, slot);
-    if (input >= 0) {
-        size_t source = 0;
-        while (site->slots[source] != (size_t)input)
-            source++;
-        for (size_t before = item; site->slots[--before] == slot;)
-            source++;
+    int source = oph_call_source(site, item);
+    if (source >= 0) {
         struct oph_graph_value *copy = node->operands[source];
         oph_value_describe(value, copy->type, copy->rank, copy->dims);
         value->storage = oph_value_storage(copy);
-        site->items[item] = schema->tensors[input].fortran ? reversed(graph, value) : value;
+        site->items[item] =
+            schema->tensors[site->slots[source]].fortran ? oph_make_reversed(graph, value) : value;
         return;
     }
     const oph_spec *spec = &foreign->specs[item];
+    bool is_late = foreign->needs_data || oph_schema_is_bounded(schema, slot) ||
+                   oph_dtype_is_bytes(spec->dtype);
     struct oph_dim *dims[OPH_MAX_RANK];
-    for (int axis = 0; axis < spec->ndim; axis++)
-        dims[axis] = oph_dim_of(
-            spec->shape[axis] >= 0
-                ? oph_index(spec->shape[axis])
-                : oph_extent_new(oph_pool_format("%s_%d", graph->origin->name, axis))->expr);
-    oph_value_describe(value, oph_type_of_dtype(spec->dtype), spec->ndim, dims);
-    describe_item(node->call, slot, value);
-    value->is_bounded = oph_schema_is_bounded(schema, slot);
+    for (int axis = 0; axis < spec->ndim; axis++) {
+        if (spec->shape[axis] >= 0) {
+            dims[axis] = oph_dim_of(oph_index(spec->shape[axis]));
+            continue;
+        }
+        struct oph_var *extent =
+            oph_extent_new(oph_pool_format("%s_%d", graph->origin->name, axis));
+        if (is_late)
+            extent->phase = node->phase = node->phase ?: oph_phase_begin(graph);
+        dims[axis] = oph_dim_of(extent->expr);
+    }
+    oph_value_describe(value, oph_type_or_opaque(spec->dtype), spec->ndim, dims);
+    oph_call_add_item(node->call, slot, value)->is_late = is_late;
+    oph_value_storage(value)->is_from_worker = is_late;
     for (int axis = 0; schema->tensors[slot].fortran && axis < spec->ndim; axis++)
         value->dims[axis] = dims[spec->ndim - 1 - axis];
-    site->items[item] = schema->tensors[slot].fortran ? reversed(graph, value) : value;
+    site->items[item] = schema->tensors[slot].fortran ? oph_make_reversed(graph, value) : value;
 }
 
 void oph_call_foreign(struct oph_reader *reader, struct oph_call_site *site)
@@ -204,17 +194,25 @@ void oph_call_foreign(struct oph_reader *reader, struct oph_call_site *site)
     node->op_name = schema->name;
     struct oph_call *call = node->call = oph_pool_alloc(sizeof *call);
     *call = (struct oph_call){
-        oph_pool_format("op \"%s\" (version %s)", schema->name, site->use->version),
-        add_callee(foreign), schema, site->attrs.values, .n_inputs = site->n_inputs};
+        "run",
+        oph_pool_format("op \"%.64s\" (version %s)", schema->name, site->use->version),
+        add_callee(foreign),
+        schema,
+        site->attrs.values,
+        .n_inputs = site->n_inputs,
+        .state = site->state};
     for (size_t i = 0; i < site->n_inputs; i++) {
         const struct oph_schema_tensor *tensor = &schema->tensors[site->slots[i]];
-        describe_item(call, site->slots[i], site->items[i]);
+        oph_call_add_item(call, site->slots[i], site->items[i]);
         if (tensor->fortran)
-            node->operands[i] = reversed(graph, node->operands[i]);
+            node->operands[i] = oph_make_reversed(graph, node->operands[i]);
         if (tensor->mutable || tensor->clobber)
             node->operands[i] = oph_make_copy(graph, node->operands[i]);
     }
     for (size_t i = site->n_inputs; i < site->n_items; i++)
         add_output(foreign, node, i);
-    oph_block_add(&graph->prologue, OPH_STMT(INFER, .call = call));
+    if (!foreign->needs_data)
+        oph_block_add(&graph->prologue, OPH_STMT(INFER, .call = call));
+    if (node->phase || site->state)
+        *OPH_APPEND(graph->pinned.items, graph->pinned.count) = node;
 }

@@ -56,9 +56,38 @@ static struct oph_graph_value *convert(struct oph_graph *graph, const char *what
     return oph_make_map(graph, what, formula, 1, &x, 1, x)->values;
 }
 
+/* No loop can have an opaque element. */
+static struct oph_graph_value *copy_in_worker(struct oph_graph *graph, const char *service,
+                                              struct oph_graph_value *x,
+                                              struct oph_dim *const *dims)
+{
+    struct oph_node *node = oph_node_new(graph, OPH_N_CALL, &x, 1, 1);
+    oph_value_describe(node->values, x->type, x->rank, dims);
+    node->call = oph_pool_alloc(sizeof *node->call);
+    *node->call = (struct oph_call){service, "a copy", .n_inputs = 1};
+    oph_call_add_item(node->call, 0, x);
+    oph_call_add_item(node->call, 1, node->values)->is_late =
+        oph_value_storage(node->values)->is_from_worker =
+            oph_dtype_is_bytes(oph_type_dtype(x->type));
+    return node->values;
+}
+
 struct oph_graph_value *oph_make_copy(struct oph_graph *graph, struct oph_graph_value *x)
 {
-    return convert(graph, NULL, x, x->type);
+    return oph_type_is_opaque(x->type) ? copy_in_worker(graph, "copy", x, x->dims)
+                                       : convert(graph, NULL, x, x->type);
+}
+
+struct oph_graph_value *oph_make_reversed(struct oph_graph *graph, struct oph_graph_value *x)
+{
+    if (x->rank < 2)
+        return x;
+    struct oph_dim *dims[OPH_MAX_RANK];
+    int axes[OPH_MAX_RANK];
+    for (int axis = 0; axis < x->rank; axis++)
+        dims[axes[axis] = x->rank - 1 - axis] = x->dims[axis];
+    return oph_type_is_opaque(x->type) ? copy_in_worker(graph, "reverse", x, dims)
+                                       : oph_make_view(graph, x, axes, x->rank, dims);
 }
 
 struct oph_graph_value *oph_make_cast(struct oph_graph *graph, struct oph_graph_value *x,

@@ -11,6 +11,14 @@ static bool wants(const struct pass *pass, const struct oph_graph_value *value)
     return value->stamp == pass->depends;
 }
 
+/* Whether a gradient would pass through it, if there were arithmetic for it. */
+static bool is_inexact(enum oph_type type)
+{
+    oph_dtype dtype = oph_type_dtype(type);
+    return type != OPH_T_BOOL && dtype.code != OPH_CODE_INT && dtype.code != OPH_CODE_UINT &&
+           !oph_dtype_is_bytes(dtype);
+}
+
 static void add(const struct pass *pass, struct oph_graph_value *value,
                 struct oph_graph_value *part)
 {
@@ -106,6 +114,8 @@ static void through_mark(const struct pass *pass, const struct oph_node *node)
             add(pass, node->operands[i], node->values[i].gradient);
             continue;
         }
+        if (oph_type_is_opaque(node->values[i].type))
+            continue;
         struct oph_graph_value *gradient = gradient_of(pass->graph, &node->values[i]);
         if (rule->upstream[i]->alias || oph_value_resolve(gradient) == rule->upstream[i])
             oph_graph_fail(pass->graph, "an \"upstream\" serves only one rule");
@@ -137,6 +147,10 @@ static void step_back(const struct pass *pass, const struct oph_node *node)
     if (!has_gradient || !goes_on)
         return;
     pass->graph->origin = gradient_origin(node->origin);
+    for (size_t i = 0; i < node->n_operands; i++)
+        if (wants(pass, node->operands[i]) && oph_type_is_opaque(node->operands[i]->type))
+            oph_graph_fail(pass->graph, "no gradient passes through a tensor of %s",
+                           oph_type_name(node->operands[i]->type));
     if (node->kind == OPH_N_MAP)
         through_map(pass, node);
     else if (node->kind == OPH_N_REDUCE)
@@ -173,7 +187,7 @@ void oph_graph_differentiate(struct oph_graph *graph, struct oph_graph_value **o
         for (struct oph_graph_value *value = node->values; value < node->values + node->n_values;
              value++) {
             value->gradient = NULL;
-            if (depends && oph_type_is_float(value->type))
+            if (depends && is_inexact(value->type))
                 value->stamp = pass.depends;
         }
     }

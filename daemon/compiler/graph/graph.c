@@ -49,6 +49,8 @@ static const char *type_text(struct compiled *compiled, const struct oph_graph_v
         compiled->summary.infers |= !text && !is_input;
         oph_code_line(&extents, "%s", text ?: "?");
     }
+    compiled->summary.infers |=
+        oph_value_phase(value) || (value->storage && value->storage->is_from_worker);
     return oph_pool_format("%s[%s]", oph_type_name(value->type), oph_code_join(&extents, ", "));
 }
 
@@ -70,6 +72,7 @@ static void describe(struct compiled *compiled)
     for (size_t i = 0; i < graph->program->n_attrs; i++)
         *OPH_APPEND(op->attrs, op->n_attrs) = (struct oph_kernel_attr){
             graph->program->attrs[i]->name, oph_attr_declaration(graph->defaults[i])};
+    compiled->summary.is_stateful = graph->n_states;
     compiled->summary.callees = graph->callees;
     compiled->summary.n_callees = graph->n_callees;
 }
@@ -82,6 +85,7 @@ static oph_status compile(struct compiled *compiled, const struct oph_graph_sour
     graph->uses = source->uses;
     graph->n_uses = source->n_uses;
     graph->prologue.tail = &graph->prologue.first;
+    oph_phase_begin(graph);
     graph->program = oph_pool_alloc(sizeof *graph->program);
     *graph->program =
         (struct oph_program){source->name, .device_kind = device_kind, .precise = precise};

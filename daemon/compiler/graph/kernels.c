@@ -95,18 +95,22 @@ void oph_call_kernel(struct oph_graph *graph, struct oph_call_site *site)
     struct oph_program *kernel = lowered.program;
     settle(kernel, site);
     oph_block_add(&graph->prologue, oph_steal(&kernel->prologue));
+    size_t n_results = site->n_items - site->n_inputs;
     struct oph_node *node =
-        oph_node_new(graph, OPH_N_KERNEL, site->items, site->n_inputs, lowered.n_results);
-    struct oph_formula *formula = oph_formula_new(site->n_inputs, lowered.n_results);
+        oph_node_new(graph, OPH_N_KERNEL, site->items, site->n_inputs, n_results);
+    struct oph_formula *formula = oph_formula_new(site->n_inputs, n_results);
     node->formula = formula;
     node->kernel = kernel;
     node->op_name = site->use->schema->name;
     formula->body = kernel->body;
     for (size_t i = 0; i < site->n_inputs; i++)
-        if ((formula->arrays[i] = kernel->arrays[i])->is_written)
+        if ((formula->arrays[i] = kernel->arrays[i])->is_written ||
+            site->use->schema->tensors[i].mutable)
             node->operands[i] = oph_make_copy(graph, node->operands[i]);
-    for (size_t i = 0; i < lowered.n_results; i++) {
-        struct oph_array *array = lowered.results[i].array;
+    for (size_t i = 0; i < n_results; i++) {
+        struct oph_array *array = i < lowered.n_results
+                                      ? lowered.results[i].array
+                                      : kernel->arrays[oph_call_source(site, site->n_inputs + i)];
         struct oph_dim *dims[OPH_MAX_RANK];
         for (int axis = 0; axis < array->rank; axis++)
             dims[axis] = dim_for(graph, site, array->extents[axis]);
@@ -117,7 +121,7 @@ void oph_call_kernel(struct oph_graph *graph, struct oph_call_site *site)
             if (array == kernel->arrays[k])
                 node->values[i].storage = oph_value_storage(node->operands[k]);
     }
-    struct oph_node *map = oph_kernel_as_map(graph, node);
-    for (size_t i = 0; map && i < lowered.n_results; i++)
+    struct oph_node *map = n_results ? oph_kernel_as_map(graph, node) : NULL;
+    for (size_t i = 0; map && i < n_results; i++)
         site->items[site->n_inputs + i] = &map->values[i];
 }

@@ -101,6 +101,16 @@ struct oph_storage *oph_value_storage(struct oph_graph_value *value)
     return value->storage;
 }
 
+struct oph_call_item *oph_call_add_item(struct oph_call *call, size_t slot,
+                                        const struct oph_graph_value *value)
+{
+    struct oph_call_item *item = OPH_APPEND(call->items, call->n_items);
+    *item = (struct oph_call_item){slot, value->type, .rank = value->rank};
+    for (int axis = 0; axis < value->rank; axis++)
+        item->extents[axis] = oph_dim_expr(value->dims[axis]);
+    return item;
+}
+
 /* A chain may be as long as the graph, so this keeps a stack of its own. */
 struct oph_nodes oph_graph_sort(struct oph_graph *graph, struct oph_graph_value **values,
                                 size_t count)

@@ -8,8 +8,8 @@
 #include <jansson.h>
 #include <setjmp.h>
 
-/* An extent. Those that are checked to be equal form a class, which a constant or else its oldest
- * member stands for. */
+/* An extent. Those that are checked to be equal form a class, which a constant or else the member
+ * that is known first stands for. */
 struct oph_dim {
     struct oph_dim *same;
     const struct oph_expr *expr; /* a constant, or a variable that the prologue knows */
@@ -31,7 +31,7 @@ struct oph_origin {
 struct oph_storage {
     struct oph_array *array;
     size_t last_step; /* that uses it, counted from the end */
-    bool is_free;
+    bool is_free, is_from_worker;
 };
 
 struct oph_graph_value {
@@ -41,7 +41,6 @@ struct oph_graph_value {
     struct oph_dim **dims;
     struct oph_graph_value *alias; /* which has taken its place */
     struct oph_storage *storage;
-    bool is_bounded; /* its dims are only the most that an op will give */
 
     /* For whichever pass is running. */
     uint64_t stamp;
@@ -69,7 +68,7 @@ enum oph_node_kind {
     OPH_N_SPLIT,    /* as a view, it costs nothing */
     OPH_N_CONCAT,   /* each operand is stored into its place */
     OPH_N_KERNEL,   /* one that is no map */
-    OPH_N_CALL,     /* of any other op */
+    OPH_N_CALL,     /* of any other op, or of the worker's own copy */
     OPH_N_MARK,     /* gives its first operands as they are, under values that are its own */
     OPH_N_UPSTREAM, /* stands for a gradient until that is known */
 };
@@ -90,6 +89,7 @@ struct oph_node {
     size_t n_results;
     struct oph_call *call;
     const char *op_name; /* in the catalogue */
+    size_t phase;        /* that begins after it, or 0 */
 
     uint64_t stamp;
     size_t n_visited;
@@ -118,7 +118,11 @@ struct oph_graph {
     const struct oph_graph_use *uses;
     size_t n_uses;
     struct oph_program *program;
-    struct oph_block prologue;
+    struct oph_block prologue; /* what has not yet been given to a phase */
+    struct oph_block **phases; /* for each, the statements that work out and check its extents */
+    size_t n_phases;
+    struct oph_nodes pinned; /* which run in this order, whether or not they are used */
+    size_t n_states;
     struct oph_graph_value **inputs, **outputs;
     size_t n_inputs, n_outputs;
     const struct oph_expr **defaults;
@@ -150,6 +154,9 @@ void oph_value_describe(struct oph_graph_value *value, enum oph_type type, int r
 struct oph_graph_value *oph_value_resolve(struct oph_graph_value *value);
 struct oph_storage *oph_value_storage(struct oph_graph_value *value);
 
+struct oph_call_item *oph_call_add_item(struct oph_call *call, size_t slot,
+                                        const struct oph_graph_value *value);
+
 static inline bool oph_node_takes_whole(const struct oph_node *node, size_t operand)
 {
     return node->kind == OPH_N_CALL || (node->formula && !node->formula->elements[operand]);
@@ -175,7 +182,7 @@ bool oph_dim_is_one(struct oph_dim *dim);
 bool oph_dims_equal(struct oph_dim *a, struct oph_dim *b);
 /* A text that equal shapes share. */
 const char *oph_dims_key(struct oph_dim *const *dims, size_t count);
-/* Refuses the call, before anything runs, unless the condition holds. */
+/* Refuses the call, as early as that can be told, unless the condition holds. */
 void oph_graph_require(struct oph_graph *graph, const struct oph_expr *condition,
                        const char *cause);
 void oph_dims_join(struct oph_graph *graph, struct oph_dim *a, struct oph_dim *b);
@@ -186,6 +193,16 @@ struct oph_dim *oph_dim_derive(struct oph_graph *graph, struct oph_dim *const *t
                                int64_t divisor);
 /* The sum of the first `count`, in a form that the passes can reason about. */
 const struct oph_expr *oph_dims_offset(struct oph_dim *const *parts, size_t count);
+
+/* ---- phases.c ---- */
+
+/* Gives its number. */
+size_t oph_phase_begin(struct oph_graph *graph);
+/* Moves each statement of the prologue to the first phase that knows all that it reads. */
+void oph_phases_fill(struct oph_graph *graph);
+size_t oph_value_phase(const struct oph_graph_value *value);
+/* The pinned nodes and what the outputs need, with none before the phase of its extents. */
+struct oph_nodes oph_phases_sort(struct oph_graph *graph);
 
 /* ---- forms.c: each gives an equal node's value, where there is one ---- */
 
@@ -202,6 +219,8 @@ struct oph_graph_value *oph_make_fill(struct oph_graph *graph, const struct oph_
                                       const struct oph_expr *element);
 /* It is equal to no other. */
 struct oph_graph_value *oph_make_copy(struct oph_graph *graph, struct oph_graph_value *x);
+/* With its axes the other way round, which is what Fortran's order is to C's. */
+struct oph_graph_value *oph_make_reversed(struct oph_graph *graph, struct oph_graph_value *x);
 struct oph_graph_value *oph_make_cast(struct oph_graph *graph, struct oph_graph_value *x,
                                       enum oph_type type);
 /* Both have one shape and one type. */

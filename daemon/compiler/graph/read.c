@@ -160,8 +160,9 @@ static void read_grad(struct oph_reader *reader)
     for (size_t i = 0; i < n_of + n_by; i++) {
         struct oph_graph_value *value = i < n_of ? of[i] : by[i - n_of];
         if (!oph_type_is_float(value->type))
-            oph_graph_fail(graph, "only floats have gradients, and it got %s",
-                           oph_type_name(value->type));
+            oph_graph_fail(
+                graph, "only floats have gradients, as float16, float32 or float64, and it got %s",
+                oph_type_name(value->type));
         if (i < n_of && !has_upstream)
             upstream[i] = oph_make_fill(graph, value, oph_real(value->type, 1));
         if (i < n_of)
@@ -186,7 +187,7 @@ static void read_node(struct oph_reader *reader, json_t *node, size_t number)
         first = json_array_get(outputs, i);
     first = json_array_get(first, 0) ?: first;
     struct oph_origin *origin = reader->graph->origin =
-        origin_new("expect", number,
+        origin_new(oph_pool_format("node%zu", number), number,
                    oph_pool_format("%s%s%.100s(%s)", listed(outputs, false), outputs ? " = " : "",
                                    op ?: callee ?: "", listed(json_object_get(node, "inputs"), false)));
     if (first)
@@ -226,7 +227,7 @@ void oph_graph_read_text(struct oph_graph *graph, const char *text)
     graph->fuses = oph_read_flag(&reader, root, "fuse", true);
     graph->profiles = oph_read_flag(&reader, root, "profile", false);
     json_t *nodes = oph_read_list(&reader, root, "nodes", 0, OPH_MAX_GRAPH_NODES);
-    json_t *inputs = oph_read_list(&reader, root, "inputs", 1, OPH_MAX_TENSORS - 2);
+    json_t *inputs = oph_read_list(&reader, root, "inputs", 0, OPH_MAX_TENSORS - 2);
     json_t *attrs = oph_read_list(&reader, root, "attrs", 0, OPH_MAX_ATTRS);
     json_t *outputs = oph_read_list(&reader, root, "outputs", 1,
                                     OPH_MAX_TENSORS - json_array_size(inputs) - graph->profiles);

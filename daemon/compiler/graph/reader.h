@@ -51,7 +51,8 @@ void oph_read_standard(struct oph_reader *reader, const char *op);
 
 /* ---- calls.c, and what it hands on to ---- */
 
-/* A node that calls an op of the catalogue. Items are tensors: inputs, and then outputs. */
+/* A node that calls an op of the catalogue. Items are tensors: inputs, then outputs, and last
+ * each input that it changes and does not return, as it is afterwards. */
 struct oph_call_site {
     const struct oph_graph_use *use;
     struct oph_attr_values attrs;
@@ -59,9 +60,12 @@ struct oph_call_site {
     size_t slots[OPH_MAX_CALL_TENSORS];   /* each one's place among the schema's tensors */
     json_t *wishes[OPH_MAX_CALL_TENSORS]; /* an output's dtype and shape, or NULL */
     size_t n_inputs, n_items;
+    size_t state; /* from 1, or 0 for none */
 };
 
 void oph_read_call(struct oph_reader *reader);
+/* The input whose memory that output has, or -1. */
+int oph_call_source(const struct oph_call_site *site, size_t item);
 /* These fill in the outputs. */
 void oph_call_kernel(struct oph_graph *graph, struct oph_call_site *site);
 void oph_call_foreign(struct oph_reader *reader, struct oph_call_site *site);

@@ -4,11 +4,6 @@
 #define MAX_PUSHED_PIECES 8
 #define MAX_VIEW_DEPTH 8
 
-static struct oph_nodes sort(struct oph_graph *graph)
-{
-    return oph_graph_sort(graph, graph->outputs, graph->n_outputs);
-}
-
 static void drop_marks(struct oph_nodes nodes)
 {
     for (size_t i = 0; i < nodes.count; i++)
@@ -111,28 +106,13 @@ static void add_copies(struct oph_graph *graph, struct oph_nodes nodes)
     }
 }
 
-static void refuse_bounded_operands(struct oph_graph *graph, struct oph_nodes nodes)
-{
-    for (size_t i = 0; i < nodes.count; i++) {
-        graph->origin = nodes.items[i]->origin;
-        for (size_t k = 0; k < nodes.items[i]->n_operands; k++)
-            if (nodes.items[i]->operands[k]->is_bounded)
-                oph_graph_fail(graph,
-                               "op \"%s\" decides a size as it runs, so that tensor can only be "
-                               "one output of the graph",
-                               nodes.items[i]->operands[k]->node->op_name);
-    }
-}
-
 struct oph_nodes oph_graph_rewrite(struct oph_graph *graph)
 {
-    drop_marks(sort(graph));
-    struct oph_nodes nodes = sort(graph);
+    drop_marks(oph_phases_sort(graph));
+    struct oph_nodes nodes = oph_phases_sort(graph);
     count_users(graph, nodes);
     if (graph->fuses)
         pass_concats(graph, nodes);
-    add_copies(graph, sort(graph));
-    nodes = sort(graph);
-    refuse_bounded_operands(graph, nodes);
-    return nodes;
+    add_copies(graph, oph_phases_sort(graph));
+    return oph_phases_sort(graph);
 }

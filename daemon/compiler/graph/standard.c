@@ -15,6 +15,13 @@ struct standard {
     bool is_turned; /* its operands are swapped, or its result is inverted or divided */
 };
 
+static void refuse_opaque(struct oph_graph *graph, enum oph_type type)
+{
+    if (oph_type_is_opaque(type))
+        oph_graph_fail(graph, "a standard op takes no %s, only " OPH_TYPE_NAMES,
+                       oph_type_name(type));
+}
+
 static struct oph_term compute(struct oph_lowering *lowering, const struct standard *row,
                                struct oph_spot spot, struct oph_term *terms)
 {
@@ -92,6 +99,7 @@ static void read_map(struct oph_reader *reader, const struct standard *row)
         struct oph_operand operand = oph_read_operand(reader, json_array_get(names, i));
         const struct oph_expr *expr = operand.scalar;
         if (operand.value) {
+            refuse_opaque(graph, operand.value->type);
             values[count] = operand.value;
             formula->elements[count] = *oph_formula_over(&operand.value, 1)->elements;
             expr = formula->elements[count++]->expr;
@@ -131,7 +139,10 @@ static struct oph_graph_value *read_only_input(struct oph_reader *reader, const 
 static void read_cast(struct oph_reader *reader, __attribute__((unused)) const struct standard *row)
 {
     struct oph_graph_value *x = read_only_input(reader, KEYS " dtype");
-    x = oph_make_cast(reader->graph, x, oph_read_dtype(reader, reader->node));
+    enum oph_type type = oph_read_dtype(reader, reader->node);
+    if (type != x->type)
+        refuse_opaque(reader->graph, OPH_MAX(type, x->type));
+    x = oph_make_cast(reader->graph, x, type);
     oph_read_results(reader, &x, 1);
 }
 
@@ -170,6 +181,7 @@ static void read_reduction(struct oph_reader *reader, const struct standard *row
 {
     struct oph_graph *graph = reader->graph;
     struct oph_graph_value *x = read_only_input(reader, KEYS " axes keepdims");
+    refuse_opaque(graph, x->type);
     uint32_t reduced = read_axes(reader, x->rank);
     bool keeps = oph_read_flag(reader, reader->node, "keepdims", false);
     for (int axis = 0; row->op != OPH_X_ADD && axis < x->rank; axis++)
@@ -197,6 +209,7 @@ static void read_split(struct oph_reader *reader,
 {
     struct oph_graph *graph = reader->graph;
     struct oph_graph_value *x = read_only_input(reader, KEYS " axis sizes");
+    refuse_opaque(graph, x->type);
     int axis = oph_read_axis(reader, json_object_get(reader->node, "axis"), x->rank);
     size_t count = json_array_size(oph_read_list(reader, reader->node, "outputs", 1, MAX_PIECES));
     json_t *sizes = json_object_get(reader->node, "sizes");
@@ -224,7 +237,8 @@ static void read_concat(struct oph_reader *reader,
     size_t count = json_array_size(names);
     int axis = oph_read_axis(reader, json_object_get(reader->node, "axis"), first->rank);
     enum oph_type type = first->type;
-    for (size_t i = 1; i < count; i++) {
+    for (size_t i = 0; i < count; i++) {
+        refuse_opaque(graph, pieces[i]->type);
         if (pieces[i]->rank != first->rank)
             oph_graph_fail(graph, "the ranks %d and %d differ", first->rank, pieces[i]->rank);
         for (int k = 0; k < first->rank; k++)

@@ -79,6 +79,7 @@ struct oph_var {
     double magnitude;                  /* an integer's is at most this */
     const struct oph_expr *definition; /* a stable expression that it always equals, or NULL */
     const struct oph_expr *expr;       /* which reads it */
+    size_t phase;                      /* of a graph, from which on it is known */
 
     /* For whichever pass is running. */
     const struct oph_expr *replacement;
@@ -104,6 +105,7 @@ struct oph_array {
     const struct oph_expr *extents[OPH_MAX_RANK];
     struct oph_spot spot;
     bool is_written;
+    bool is_from_worker; /* the call that writes it brings its memory */
 
     struct oph_array *replacement;
     uint64_t stamp;
@@ -180,6 +182,16 @@ bool oph_fold_integers(enum oph_operator op, __int128 a, __int128 b, __int128 *o
 
 bool oph_expr_equal(const struct oph_expr *a, const struct oph_expr *b);
 bool oph_expr_contains(const struct oph_expr *expr, const struct oph_expr *part);
+/* The latest of its variables'. */
+size_t oph_expr_phase(const struct oph_expr *expr);
+size_t oph_array_phase(const struct oph_array *array);
+
+/* Whether its memory cannot be had before a graph runs. */
+static inline bool oph_array_is_late(const struct oph_array *array)
+{
+    return array->is_from_worker || oph_array_phase(array);
+}
+
 bool oph_expr_reads(const struct oph_expr *expr, const struct oph_array *array);
 /* The same operation on other operands. */
 const struct oph_expr *oph_expr_like(const struct oph_expr *like,

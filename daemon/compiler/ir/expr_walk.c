@@ -21,6 +21,24 @@ bool oph_expr_contains(const struct oph_expr *expr, const struct oph_expr *part)
     return oph_expr_equal(expr, part);
 }
 
+size_t oph_expr_phase(const struct oph_expr *expr)
+{
+    size_t phase = expr->op == OPH_X_VARIABLE ? expr->var->phase : 0;
+    for (int i = 0; i < expr->n_operands; i++) {
+        size_t inner = oph_expr_phase(expr->operands[i]);
+        phase = OPH_MAX(phase, inner);
+    }
+    return phase;
+}
+
+size_t oph_array_phase(const struct oph_array *array)
+{
+    size_t phase = 0;
+    for (int axis = 0; axis < array->rank; axis++)
+        phase = OPH_MAX(phase, oph_expr_phase(array->extents[axis]));
+    return phase;
+}
+
 bool oph_expr_reads(const struct oph_expr *expr, const struct oph_array *array)
 {
     for (int i = 0; expr->has_load && i < expr->n_operands; i++)

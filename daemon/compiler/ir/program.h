@@ -17,9 +17,10 @@ enum oph_stmt_kind {
     OPH_S_FOR,      /* for var in range(begin, end, step), which are stable: body */
     OPH_S_STAGE,    /* body is a function for threads, or a device's kernel */
     /* Only at the top of a graph, where no pass sees them. */
-    OPH_S_INFER, /* declares the extents of a call's outputs */
-    OPH_S_CALL,
-    OPH_S_CLOCK /* declares var as the time, once the device is idle */
+    OPH_S_INFER, /* declares the extents of a call's outputs, other than the late ones */
+    OPH_S_CALL,  /* declares those, and their arrays */
+    OPH_S_PHASE, /* the extents of the next phase are known, so its arrays take their memory */
+    OPH_S_CLOCK  /* declares var as the time, once the device is idle */
 };
 
 struct oph_call_item {
@@ -28,16 +29,18 @@ struct oph_call_item {
     int rank;
     const struct oph_expr *extents[OPH_MAX_RANK];
     struct oph_array *array;
+    bool is_late; /* an output whose size is known only once the call has run */
 };
 
-/* Of an op that the worker has loaded beside the graph. */
+/* Of one of the worker's services, which is mostly to run an op that it has loaded. */
 struct oph_call {
-    const char *label;
+    const char *service, *label;
     size_t callee;
-    const struct oph_schema *schema;
+    const struct oph_schema *schema; /* NULL where there is no op */
     const oph_value *attrs;
     struct oph_call_item *items; /* inputs, and then the outputs that are not in place */
     size_t n_inputs, n_items;
+    size_t state; /* its number in the graph */
 };
 
 struct oph_fault {

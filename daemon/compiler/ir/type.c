@@ -6,7 +6,7 @@ oph_dtype oph_type_dtype(enum oph_type type)
     const oph_dtype dtypes[] = {OPH_BOOL,   OPH_INT8,    OPH_INT16,   OPH_INT32,
                                 OPH_INT64,  OPH_UINT8,   OPH_UINT16,  OPH_UINT32,
                                 OPH_UINT64, OPH_FLOAT16, OPH_FLOAT32, OPH_FLOAT64};
-    return dtypes[type];
+    return oph_type_is_opaque(type) ? oph_dtype_numbered(type - OPH_T_COUNT) : dtypes[type];
 }
 
 const char *oph_type_name(enum oph_type type)
@@ -16,7 +16,7 @@ const char *oph_type_name(enum oph_type type)
 
 int oph_type_bytes(enum oph_type type)
 {
-    return oph_type_dtype(type).bits / 8;
+    return (int)oph_dtype_size(oph_type_dtype(type));
 }
 
 enum oph_type oph_type_of_dtype(oph_dtype dtype)
@@ -25,6 +25,12 @@ enum oph_type oph_type_of_dtype(oph_dtype dtype)
     while (type < OPH_T_COUNT && !oph_dtype_equal(oph_type_dtype(type), dtype))
         type++;
     return type;
+}
+
+enum oph_type oph_type_or_opaque(oph_dtype dtype)
+{
+    enum oph_type type = oph_type_of_dtype(dtype);
+    return type == OPH_T_COUNT ? (enum oph_type)(type + oph_dtype_number(dtype)) : type;
 }
 
 enum oph_type oph_type_named(const char *name)
