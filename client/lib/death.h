@@ -11,7 +11,8 @@ struct oph_death {
     bool is_bystander; /* the lane's call was not the cause */
     bool is_closed;    /* the connection */
     char cause[1200];
-    char backtrace[OPH_BACKTRACE_SIZE]; /* whole lines, each after a newline */
+    char callee[sizeof((struct oph_lane_memory){0}.callee)]; /* or empty */
+    char backtrace[OPH_BACKTRACE_SIZE];                      /* whole lines, each after a newline */
 };
 
 /* Kills the lane's worker if it still lives, and retires the session. Call it without the lock. The
