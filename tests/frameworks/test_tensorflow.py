@@ -100,6 +100,12 @@ def test_a_stateful_op_runs_once_for_each_call_in_order(host, mode):
     assert [int(thrice()) for _ in range(2)] == [23, 56]
 
 
+def test_a_fused_function_keeps_its_state(host, wrap, tf):
+    tally = host.op("tally")
+    step = wrap(host.fuse(lambda x: x + tally()))
+    assert [step(tf.zeros(2, tf.int64)).numpy().tolist() for _ in range(2)] == [[1, 1], [2, 2]]
+
+
 def test_static_shapes_come_from_the_schema(host, tf):
     def shapes(op, *specs, **attrs):
         function = tf.function(lambda *x: ophost.tensorflow.wrap(op)(*x, **attrs))

@@ -13,6 +13,7 @@ from ophost._backward import Forward, Layout, OpCall, each_output, flat, layout_
 from ophost._errors import Error, InvalidArgument
 from ophost._evaluator import results_in
 from ophost._fused import Fused
+from ophost._graph_state import tracing
 from ophost._lazy import Lazy, Node, graph_dtype
 from ophost._op import Op, frozen
 from ophost._pinned import check_timeout, pin
@@ -190,7 +191,9 @@ class _WrappedFused:
             return in_a_row(call.fused(*arguments, **call.keywords, timeout=self._timeout))
 
         def specs() -> list[Spec]:
-            results = results_in(in_a_row(call.traced([*map(_placeholder, tensors)])))
+            placeholders = [*map(_placeholder, tensors)]
+            with tracing():  # or a stateful op would run now
+                results = results_in(in_a_row(call.traced(placeholders)))
             return [Spec(y.dtype, y._shape) for y in results]
 
         results = apply(Step(run, specs, lambda: call, self._timeout), tensors)
