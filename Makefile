@@ -102,3 +102,4 @@ clean:
 include python.mk
 include bench/triton.mk
 include gpu.mk
+include onnxruntime.mk

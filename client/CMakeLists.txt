@@ -1,4 +1,5 @@
 add_subdirectory(lib)
 add_subdirectory(tester)
 add_subdirectory(cli)
+add_subdirectory(onnxruntime)
 add_subdirectory(python)
