@@ -8,8 +8,8 @@ C_FILES = $(shell find protocol daemon client plugins tests bench examples \
 # make's own flags would hand ninja and pip a job server that they cannot reach.
 unexport MAKEFLAGS
 
-.PHONY: all deps configure developer demo test lint test-c test-asan test-tsan soak fuzz bench bench-c \
-	install clean
+.PHONY: all deps configure developer demo test check lint test-c test-asan test-tsan soak fuzz bench \
+	bench-c install clean
 .NOTPARALLEL:
 
 all: configure
@@ -37,7 +37,10 @@ demo: all
 	cmake --build $(BUILD) --target ophost-demo
 	$(BUILD)/examples/ophost-demo
 
-test: lint test-c test-asan test-tsan fuzz test-python
+test: test-c test-python
+
+# What takes a build of its own, or reads every file.
+check: lint lint-python test-install test-asan test-tsan fuzz
 
 lint: nvcc configure
 	clang-format --dry-run -Werror $(C_FILES)

@@ -4,9 +4,10 @@ BUILD ?= build
 PYTHON ?= python3
 VENV ?= $(BUILD)/venv
 DIST ?= dist
+PYTEST = $(VENV)/bin/pytest --numprocesses $(JOBS) --maxprocesses 4 --dist loadfile $(PYTEST_FLAGS)
 SPIN_FLOOR ?= $(BUILD)/bench/spin-floor
 
-.PHONY: wheel deb install-python lint-python test-python test-frameworks bench-python
+.PHONY: wheel deb install-python lint-python test-python test-install test-frameworks bench-python
 
 $(VENV)/pyvenv.cfg: | deps
 	$(PYTHON) -m venv $(VENV)
@@ -39,7 +40,7 @@ deb: | deps
 install-python: wheel
 	$(VENV)/bin/pip install --quiet --force-reinstall --no-deps $(DIST)/ophost-*.whl
 
-lint-python: WHEEL_FLAGS = -C cmake.define.CMAKE_COMPILE_WARNING_AS_ERROR=ON
+lint-python test-python: WHEEL_FLAGS = -C cmake.define.CMAKE_COMPILE_WARNING_AS_ERROR=ON
 lint-python: wheel $(VENV)/installed/tests/python
 	$(VENV)/bin/ruff check .
 	$(VENV)/bin/ruff format --check .
@@ -47,14 +48,16 @@ lint-python: wheel $(VENV)/installed/tests/python
 	clang-format --dry-run -Werror client/python/native/*.[ch] bench/python/*.c tests/python/*/*.c
 	clang-tidy --quiet -p $(BUILD)/wheel client/python/native/*.c
 
-test-python: nvcc lint-python install-python deb configure
+test-python: nvcc install-python $(VENV)/installed/tests/python configure
 	cmake --build $(BUILD) --target cuda_standin
-	OPHOST_TEST_STANDIN=$(abspath $(BUILD))/tests/cuda-standin \
-	    OPHOST_TEST_DIST=$(abspath $(DIST)) OPHOST_TEST_BUILD=$(abspath $(BUILD))/deb \
-	    $(VENV)/bin/pytest $(PYTEST_FLAGS)
+	OPHOST_TEST_STANDIN=$(abspath $(BUILD))/tests/cuda-standin $(PYTEST) tests/python
+
+test-install: install-python $(VENV)/installed/tests/python deb
+	OPHOST_TEST_DIST=$(abspath $(DIST)) OPHOST_TEST_BUILD=$(abspath $(BUILD))/deb \
+	    $(PYTEST) tests/install
 
 test-frameworks: install-python $(VENV)/installed/tests/frameworks
-	$(VENV)/bin/pytest tests/frameworks $(PYTEST_FLAGS)
+	$(PYTEST) tests/frameworks
 
 # Those two variables choose slower kernels in NumPy's OpenBLAS.
 bench-python: install-python $(VENV)/installed/bench/python

@@ -16,6 +16,7 @@ PARTS = [
     "kernels",
     "graphs",
     "torch_operator",
+    "embedding",
     "triton_peer",
 ]
 PACKAGES = ["ophost", "numpy", "torch", "onnxruntime", "grpcio", "apache-tvm-ffi", "iceoryx2"]

@@ -254,7 +254,10 @@ EMPTY_GRAPH = model(helper.make_node("Constant", [], ["c"], value_int=1), {}).gr
     [
         (node("sofmax"), ["sofmax", "not a registered"]),
         (node("top_k", "x", "a,b"), ["the_node", "top_k", '"k"']),
-        (node("top_k", "x", "a,b", k=1.5), ["the_node", "top_k", '"k" has type float, expected int']),
+        (
+            node("top_k", "x", "a,b", k=1.5),
+            ["the_node", "top_k", '"k" has type float, expected int'],
+        ),
         (node("top_k", "x", "a,b", k=[1]), ['"k" has type list[int], expected int']),
         (node("top_k", "x", "a,b", k=4), ["the_node", "top_k", "k <= N"]),
         (node("top_k", "x", "a,b", k=1, largest=2), ['"largest"', "0 and 1"]),

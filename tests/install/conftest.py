@@ -72,7 +72,7 @@ def _twice_by_nanomsg(address, data):
 
 
 def _folder(variable):
-    assert variable in os.environ, f"${variable} is not set: run `make test-python`"
+    assert variable in os.environ, f"${variable} is not set: run `make test-install`"
     return Path(os.environ[variable])
 
 
