@@ -9,7 +9,16 @@ from pathlib import Path
 
 from measure import Settings
 
-PARTS = ["small_calls", "large_calls", "bundled_ops", "kernels", "graphs", "torch_operator"]
+PARTS = [
+    "small_calls",
+    "large_calls",
+    "bundled_ops",
+    "kernels",
+    "graphs",
+    "torch_operator",
+    "embedding",
+    "triton_peer",
+]
 PACKAGES = ["ophost", "numpy", "torch", "onnxruntime", "grpcio", "apache-tvm-ffi", "iceoryx2"]
 
 

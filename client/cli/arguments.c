@@ -7,11 +7,7 @@
 
 #include <getopt.h>
 
-static const struct option_info {
-    enum oph_option bit;
-    char letter;
-    const char *name, *value, *help;
-} options[] = {
+static const struct oph_usage_option options[] = {
     {OPH_OPTION_OUTPUT, 'o', "--output", "PATH",
      "write here; for run, one for each output, in order"},
     {OPH_OPTION_OUT_SHAPE, 0, "--out-shape", "DIMS", "an open output's shape, such as 2,3"},
@@ -21,12 +17,19 @@ static const struct option_info {
     {OPH_OPTION_LINES, 0, "--lines", NULL, "text files hold a string on each line"},
     {OPH_OPTION_DEVICE, 0, "--device", "D", "cpu, cuda, opencl, or one such as cuda:1"},
     {OPH_OPTION_TIMEOUT, 0, "--timeout", "S", "stop the op after S seconds; inf for never"},
+    {OPH_OPTION_SAVE_FAILED, 0, "--save-failed", "DIR", "save the call there if the op fails"},
+    {OPH_OPTION_GDB, 0, "--gdb", NULL, "run the op under gdb"},
+    {OPH_OPTION_SECONDS, 0, "--seconds", "S", "how long to measure (default: 1)"},
+    {OPH_OPTION_AGAINST, 0, "--against", "PATH", "compare with the op of this plugin"},
+    {OPH_OPTION_COPY, 0, "--copy", NULL,
+     "keep the inputs in ordinary memory, so that calls copy them"},
     {OPH_OPTION_FORMATS, 0, "--formats", "LIST", "the tensors' formats, such as x=NHWC,y=NHWC"},
     {OPH_OPTION_PRECISE, 0, "--precise", NULL, "the mode that puts precision before speed"},
     {OPH_OPTION_DETERMINISTIC, 0, "--deterministic", NULL, "the mode whose results repeat exactly"},
     {OPH_OPTION_TARGET, 0, "--target", "CPU", "build for this CPU, such as x86-64-v3; may repeat"},
+    {OPH_OPTION_TEMPLATE, 0, "--template", "KIND", OPH_TEMPLATE_NAMES},
     {OPH_OPTION_SOURCE, 0, "--source", NULL, "print the code that is generated for a kernel"},
-    {OPH_OPTION_WATCH, 0, "--watch", NULL, "keep running, and load again after each edit"},
+    {OPH_OPTION_WATCH, 0, "--watch", NULL, "keep running, and follow what changes"},
     {OPH_OPTION_PLUGINS, 0, "--plugins", "PATH", "use a private daemon with these; may repeat"},
     {OPH_OPTION_ADDRESS, 0, "--address", "DIR", "the daemon's folder (default: $OPHOST_ADDRESS)"},
     {OPH_OPTION_WAIT, 0, "--wait", "S", "wait up to S seconds for a running daemon"},
@@ -39,10 +42,17 @@ static const struct option_info {
 #define FIRST_CODE 256
 #define WORD_CODE 1
 
+void oph_options_describe(struct oph_usage *usage)
+{
+    usage->options = options;
+    usage->n_options = OPH_COUNT(options);
+}
+
 void oph_options_print(unsigned set)
 {
     puts("\nOptions:");
-    for (const struct option_info *info = options; info < options + OPH_COUNT(options); info++) {
+    for (const struct oph_usage_option *info = options; info < options + OPH_COUNT(options);
+         info++) {
         char letter[] = {'-', info->letter, ',', '\0'}, form[32];
         snprintf(form, sizeof form, "%s %s", info->name, info->value ? info->value : "");
         if (set & info->bit)
@@ -127,9 +137,20 @@ static oph_status take_value(struct oph_arguments *arguments, enum oph_option bi
     case OPH_OPTION_DEVICE:
         arguments->device = text;
         return oph_device_need(text, &(oph_device){0}, err);
+    case OPH_OPTION_SAVE_FAILED:
+        arguments->save_failed = text;
+        return OPH_OK;
+    case OPH_OPTION_SECONDS:
+        return parse_seconds(text, false, &arguments->seconds, err);
+    case OPH_OPTION_AGAINST:
+        arguments->against = text;
+        return OPH_OK;
     case OPH_OPTION_FORMATS:
         arguments->formats = text;
         return OPH_OK;
+    case OPH_OPTION_TEMPLATE:
+        arguments->template_name = text;
+        return oph_template_check(text, err);
     case OPH_OPTION_IN_DTYPE:
         return add_in_dtype(arguments, text, err);
     case OPH_OPTION_TARGET:
@@ -152,7 +173,7 @@ static oph_status take_word(struct oph_arguments *arguments, const char *word, o
     return OPH_OK;
 }
 
-static const struct option_info *find_option(int code)
+static const struct oph_usage_option *find_option(int code)
 {
     for (size_t i = 0; code && i < OPH_COUNT(options); i++)
         if (code == FIRST_CODE + (int)i || code == options[i].letter)
@@ -162,7 +183,7 @@ static const struct option_info *find_option(int code)
 
 static oph_status refuse_option(const char *word, oph_error *err)
 {
-    const struct option_info *info = find_option(optopt);
+    const struct oph_usage_option *info = find_option(optopt);
     if (info)
         return oph_refuse(err, "%s %s value", info->name, info->value ? "needs a" : "takes no");
     char name[OPH_MAX_NAME];
@@ -173,7 +194,7 @@ static oph_status refuse_option(const char *word, oph_error *err)
     return oph_unknown_word(err, &suggestion, "option", NULL);
 }
 
-static oph_status take_option(struct oph_arguments *arguments, const struct option_info *info,
+static oph_status take_option(struct oph_arguments *arguments, const struct oph_usage_option *info,
                               oph_error *err)
 {
     arguments->given |= info->bit;
@@ -192,7 +213,7 @@ oph_status oph_arguments_parse(struct oph_arguments *arguments, int argc, char *
                                    FIRST_CODE + (int)i};
     for (int at = 1, code; (code = getopt_long(argc, argv, "-:ho:", table, NULL)) != -1;
          at = optind) {
-        const struct option_info *info = find_option(code);
+        const struct oph_usage_option *info = find_option(code);
         OPH_TRY(code == WORD_CODE ? take_word(arguments, optarg, err)
                 : info            ? take_option(arguments, info, err)
                                   : refuse_option(argv[at], err));
@@ -212,6 +233,10 @@ oph_status oph_arguments_check(const struct oph_arguments *arguments, unsigned a
         return oph_refuse(err,
                           "--plugins starts a private daemon, so it cannot go with %s; "
                           "\"ophost load\" adds a plugin to a running one",
+                          arguments->address ? "--address" : "--wait");
+    if ((arguments->given & OPH_OPTION_GDB) &&
+        (arguments->given & (OPH_OPTION_ADDRESS | OPH_OPTION_WAIT)))
+        return oph_refuse(err, "--gdb needs a private daemon, so it cannot go with %s",
                           arguments->address ? "--address" : "--wait");
     return OPH_OK;
 }

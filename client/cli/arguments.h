@@ -3,6 +3,9 @@
 #define OPH_CLI_ARGUMENTS_H
 
 #include "protocol/files.h"
+#include "protocol/usage/usage.h"
+
+#define OPH_TEMPLATE_NAMES "c, c++, opencl, cuda, kernel or library"
 
 enum oph_option {
     OPH_OPTION_OUTPUT = 1 << 0,
@@ -22,8 +25,14 @@ enum oph_option {
     OPH_OPTION_FORMATS = 1 << 14,
     OPH_OPTION_TARGET = 1 << 15,
     OPH_OPTION_IN_DTYPE = 1 << 16,
+    OPH_OPTION_TEMPLATE = 1 << 22,
     OPH_OPTION_LINES = 1 << 17,
     OPH_OPTION_SOURCE = 1 << 18,
+    OPH_OPTION_SAVE_FAILED = 1 << 26,
+    OPH_OPTION_GDB = 1 << 27,
+    OPH_OPTION_SECONDS = 1 << 28,
+    OPH_OPTION_AGAINST = 1 << 29,
+    OPH_OPTION_COPY = 1 << 30,
 };
 
 /* All zero is an empty command line. */
@@ -31,8 +40,9 @@ struct oph_arguments {
     const char *command;
     struct oph_strings words; /* after the command, without the options */
     unsigned given;           /* a set of oph_option */
-    const char *address, *device, *formats;
-    double wait_s, timeout_s;
+    const char *address, *device, *formats, *template_name;
+    const char *save_failed, *against;
+    double wait_s, timeout_s, seconds;
     struct oph_strings plugins, outputs, targets;
     struct oph_strings in_dtypes; /* each "DTYPE" or "INPUT=DTYPE" */
     size_t n_out_shapes, n_out_dtypes;
@@ -47,6 +57,11 @@ OPH_MUST_CHECK oph_status oph_arguments_check(const struct oph_arguments *argume
                                               unsigned allowed, oph_error *err);
 void oph_arguments_fini(struct oph_arguments *arguments);
 
+/* new.c. Refuses a name that no template has. */
+OPH_MUST_CHECK oph_status oph_template_check(const char *name, oph_error *err);
+
+/* Fills in the table of options. */
+void oph_options_describe(struct oph_usage *usage);
 /* Prints a line of help for each option in the set. */
 void oph_options_print(unsigned set);
 

@@ -15,6 +15,8 @@
     (OPH_OPTION_IN_DTYPE | OPH_OPTION_LINES | OPH_OPTION_OUT_SHAPE | OPH_OPTION_OUT_DTYPE |        \
      OPH_OPTION_DEVICE | OPH_OPTION_TIMEOUT | OPH_OPTION_FORMATS | MODES)
 
+static oph_command_function print_usage_file;
+
 static const struct command {
     const char *name, *usage;
     oph_command_function *function;
@@ -23,7 +25,8 @@ static const struct command {
     const char *summary, *details;
 } commands[] = {
     {"run", "OP IN.npy... [NAME=VALUE...]", oph_command_run, 1, MANY,
-     USES_OPS | CALL_OPTIONS | OPH_OPTION_OUTPUT, "Call an op on .npy files",
+     USES_OPS | CALL_OPTIONS | OPH_OPTION_OUTPUT | OPH_OPTION_SAVE_FAILED,
+     "Call an op on .npy files",
      "Give a file for each input, in order, or - to leave an optional one out. NAME=VALUE\n"
      "sets an attribute, and INPUT=FILE names an input. A list takes several files, and a\n"
      "bytes or uint8 input any file. Without -o, a summary of each output is printed. Give\n"
@@ -35,6 +38,17 @@ static const struct command {
      "The arguments are those of run, but an input may also be a type, with ? for an unknown\n"
      "extent and * for an unknown shape. Exits 1, with the reason, if the op refuses them.\n\n"
      "  ophost infer softmax 'float32[?, 8]'"},
+    {"bench", "OP IN... [NAME=VALUE...]", oph_command_bench, 1, MANY,
+     USES_OPS | CALL_OPTIONS | OPH_OPTION_SECONDS | OPH_OPTION_AGAINST | OPH_OPTION_COPY,
+     "Time an op, or compare two versions of it",
+     "The arguments are those of run, but an input may also be a type, which is filled with\n"
+     "random values. Inputs lie in shared memory, unless --copy is given.\n\n"
+     "  ophost bench softmax 'float32[64, 1024]'"},
+    {"replay", "FILE", oph_command_replay, 1, 1,
+     OPH_OPTION_GDB | OPH_OPTION_DEVICE | OPH_OPTION_TIMEOUT | OPH_OPTION_PLUGINS | OPH_OPTION_WAIT,
+     "Make a saved call again",
+     "FILE is from --save-failed, or from any client with $OPHOST_SAVE_FAILED set to a folder.\n"
+     "The call runs in a private daemon, on its plugin as that is now. Exits 1 if it fails."},
     {"list", "", oph_command_list, 0, 0, USES_OPS, "List the ops",
      "The errors of plugins go to standard error."},
     {"describe", "OP [--source [IN...]]", oph_command_describe, 1, MANY,
@@ -44,14 +58,23 @@ static const struct command {
      "prints a kernel's generated code for these inputs, given as for infer, or for its\n"
      "sample. The device need not be there.\n\n"
      "  ophost describe row_sum --source 'float32[?, ?]' --device cuda"},
-    {"new", "NAME", oph_command_new, 1, 1, 0, "Write a small plugin to start from",
-     "Makes the folder NAME, with a manifest, an op in C and an input for it. NAME may be\n"
-     "a path. Needs no daemon, so --address has no effect."},
+    {"new", "NAME", oph_command_new, 1, 1, OPH_OPTION_TEMPLATE,
+     "Write a small plugin to start from",
+     "Makes the folder NAME, with a manifest, an op, an example and an input for it. The op\n"
+     "is in C, unless --template says otherwise. NAME may be a path. Needs no daemon, so\n"
+     "--address has no effect."},
     {"check", "PATH...", oph_command_check, 1, MANY, OPH_OPTION_JSON,
      "Build plugins and report their errors",
-     "PATH is a plugin or a folder of plugins. Builds and loads every variant of every op\n"
-     "in a private daemon, so --address has no effect. Exits 1 on any error. Code for a\n"
-     "device that this machine lacks is named as not checked, which is no error."},
+     "PATH is a plugin or a folder of plugins. Builds and loads every variant of every op,\n"
+     "and runs its examples, in a private daemon, so --address has no effect. Exits 1 on\n"
+     "any error. Code for a device that this machine lacks is named as not checked, which\n"
+     "is no error."},
+    {"test", "PATH...", oph_command_test, 1, MANY, OPH_OPTION_DEVICE | OPH_OPTION_JSON,
+     "Look for faults in plugins' ops",
+     "Runs each op's examples, and cases made up from its schema, under sanitizers and with\n"
+     "guard pages, on each device that is there, or on the CPU and --device. Reports a write\n"
+     "past an output or to an input, output left unwritten, a leak, and results that differ\n"
+     "between runs or devices. Uses a private daemon, so --address has no effect."},
     {"header", "PATH", oph_command_header, 1, 1, OPH_OPTION_OUTPUT,
      "Write the C prototypes of a plugin's ops",
      "For a plugin with a build of its own. Prints the header, unless -o names a file.\n"
@@ -72,9 +95,11 @@ static const struct command {
     {"status", "", oph_command_status, 0, 0, OPH_OPTION_WAIT | OPH_OPTION_JSON,
      "Show a running daemon's devices, plugins and workers",
      "Exits 0 only when the daemon is ready. With --wait, waits for that."},
-    {"stats", "", oph_command_stats, 0, 0, OPH_OPTION_WAIT | OPH_OPTION_JSON,
+    {"stats", "", oph_command_stats, 0, 0,
+     OPH_OPTION_WATCH | OPH_OPTION_SECONDS | OPH_OPTION_WAIT | OPH_OPTION_JSON,
      "Show a running daemon's calls, errors and times",
-     "One row for each op and version, counted since the daemon started."},
+     "One row for each op and version, counted since the daemon started. With --watch, the\n"
+     "rates and times of the last second, or of --seconds, until it is interrupted."},
     {"load", "PATH", oph_command_load, 1, 1, OPH_OPTION_WATCH | OPH_OPTION_WAIT | OPH_OPTION_JSON,
      "Add or replace plugins in a running daemon",
      "PATH is a plugin or a folder of plugins. Sends a snapshot, so the daemon need not\n"
@@ -82,12 +107,19 @@ static const struct command {
     {"unload", "PLUGIN", oph_command_unload, 1, 1, OPH_OPTION_WAIT,
      "Remove a plugin that load added",
      "PLUGIN is its name or its path. Ops that clients have already bound go on serving."},
+    {"rollback", "PLUGIN", oph_command_rollback, 1, 1, OPH_OPTION_WAIT | OPH_OPTION_JSON,
+     "Return a plugin to the version before",
+     "PLUGIN is its name or its path. That version serves until the plugin's source changes\n"
+     "or it is loaded again, also after the daemon restarts."},
     {"events", "", oph_command_events, 0, 0, OPH_OPTION_WAIT | OPH_OPTION_JSON,
      "Follow a running daemon's loads, errors and crashes",
      "Prints each event from now on, until it is interrupted or the daemon goes."},
+    {"completion", "SHELL", print_usage_file, 1, 1, 0, "Print a shell's completion script",
+     "SHELL is bash, zsh or fish. An installation has these in its share folder.\n\n"
+     "  source <(ophost completion bash)"},
+    {"manual", "", print_usage_file, 0, 0, 0, "Print the man page",
+     "An installation has it in its share folder.\n\n  ophost manual | man -l -"},
 };
-
-static const char *const unsupported[] = {"rollback", "test", "bench", "replay"};
 
 static void print_overview(FILE *file)
 {
@@ -95,7 +127,7 @@ static void print_overview(FILE *file)
           "Runs, inspects and manages tensor ops that ophostd hosts.\n\nCommands:\n",
           file);
     for (size_t i = 0; i < OPH_COUNT(commands); i++)
-        fprintf(file, "  %-10s%s\n", commands[i].name, commands[i].summary);
+        fprintf(file, "  %-12s%s\n", commands[i].name, commands[i].summary);
     fputs("\n\"ophost COMMAND --help\" says more, and \"ophost --version\" prints the release.\n"
           "Exit status: 0, 1 for a failure, 2 for wrong usage.\n",
           file);
@@ -135,10 +167,6 @@ static const struct command *find_command(const char *name, oph_error *err)
         oph_suggestion_add(&suggestion, commands[i].name);
     }
     oph_suggestion_write(&suggestion, "command", NULL, err);
-    for (size_t i = 0; i < OPH_COUNT(unsupported); i++)
-        if (oph_streq(name, unsupported[i]))
-            oph_error_write(err, OPH_INVALID_ARGUMENT, 0,
-                            "the command \"%s\" is not supported in this release", name);
     return NULL;
 }
 
@@ -160,6 +188,31 @@ static oph_status check_usage(const struct command *command, const struct oph_ar
     if (arguments->outputs.count > 1 && command->function != oph_command_run)
         return oph_refuse(err, "-o is given %zu times, and %s takes one", arguments->outputs.count,
                           command->name);
+    return OPH_OK;
+}
+
+static oph_status print_usage_file(const struct oph_arguments *arguments, oph_error *err)
+{
+    struct oph_usage_command rows[OPH_COUNT(commands)];
+    for (size_t i = 0; i < OPH_COUNT(commands); i++)
+        rows[i] =
+            (struct oph_usage_command){commands[i].name, commands[i].usage, commands[i].summary,
+                                       commands[i].details, commands[i].options | EVERY_COMMAND};
+    struct oph_usage usage = {
+        "ophost",
+        "run, inspect and manage tensor ops",
+        "Calls ops on .npy files, helps to write plugins, and manages a running ophostd.\n"
+        "Options may stand anywhere. The exit status is 0, 1 for a failure, or 2 for wrong "
+        "usage.\n\n"
+        "$OPHOST_ADDRESS names the daemon, $OPHOST_CACHE moves the cache of builds, and\n"
+        "$OPHOST_SAVE_FAILED names a folder for calls that fail.",
+        "ophostd",
+        .commands = rows,
+        .n_commands = OPH_COUNT(rows)};
+    oph_options_describe(&usage);
+    if (arguments->words.count)
+        return oph_usage_print_completion(&usage, arguments->words.items[0], stdout, err);
+    oph_usage_print_manual(&usage, stdout);
     return OPH_OK;
 }
 

@@ -1,5 +1,6 @@
 /* oph_execute: a call that the calling thread waits for, on a lane of its own. */
 #include "death.h"
+#include "keepsake.h"
 #include "plan.h"
 #include "residence.h"
 #include "wake.h"
@@ -39,18 +40,19 @@ static oph_status end_by_death(struct execution *call, oph_status given_up, oph_
     oph_death_confirm(trip->lane, given_up, &death);
     bool is_answered = oph_trip_is_answered(trip),
          was_put_off = is_answered && oph_trip_needs_room(trip);
+    bool has_run = oph_trip_may_have_run(trip);
     if (is_answered && !was_put_off) {
         oph_status status = oph_trip_collect(trip, call->results, err);
         /* It saw the withdrawal just after it had marked the call as started. */
         return status == OPH_CANCELLED && given_up != OPH_OK
-                   ? oph_trip_given_up(given_up, call->timeout_s, false, err)
+                   ? oph_trip_given_up(given_up, call->timeout_s, has_run, err)
                    : status;
     }
     if (!death.is_certain)
         trip->n_stages = 0; /* lost, since it may still write to them */
     if (!death.is_certain && trip->survey)
         trip->survey->is_lost = true;
-    if (given_up == OPH_OK &&
+    if (given_up == OPH_OK && !has_run &&
         (was_put_off || oph_lane_withdraw(trip->lane->memory, trip->slot, trip->number)))
         call->ending = UNSTARTED;
     else if (trip->survey)
@@ -63,12 +65,15 @@ static oph_status give_up(struct execution *call, oph_status status, oph_error *
 {
     struct oph_trip *trip = &call->trip;
     status = status == OPH_TIMEOUT ? status : OPH_CANCELLED;
+    bool has_run = oph_trip_may_have_run(trip);
+    if (has_run)
+        trip->survey->may_have_state = true;
     if (oph_trip_is_answered(trip))
-        return oph_trip_needs_room(trip) ? oph_trip_given_up(status, call->timeout_s, false, err)
+        return oph_trip_needs_room(trip) ? oph_trip_given_up(status, call->timeout_s, has_run, err)
                                          : oph_trip_collect(trip, call->results, err);
     call->lane_is_spent = true;
     return oph_lane_withdraw(trip->lane->memory, trip->slot, trip->number)
-               ? oph_trip_given_up(status, call->timeout_s, false, err)
+               ? oph_trip_given_up(status, call->timeout_s, has_run, err)
                : end_by_death(call, status, err);
 }
 
@@ -249,6 +254,27 @@ static inline __attribute__((always_inline)) oph_status run(struct execution *ca
     }
 }
 
+/* For the rare callers, which need no copy of their own of the path above. */
+static __attribute__((noinline)) oph_status run_apart(struct execution *call, oph_error *err)
+{
+    return run(call, err);
+}
+
+static OPH_COLD oph_status run_and_save(struct execution *call, oph_error *err)
+{
+    OPH_BINDING(binding, call->op);
+    bool has_entry;
+    struct oph_variant variant;
+    oph_error refusal;
+    if (oph_arguments_verify(binding, &call->arguments, &has_entry, &variant, &refusal) != OPH_OK)
+        return run_apart(call, err);
+    struct oph_keepsake *keepsake = oph_keepsake_new(binding, &call->arguments);
+    oph_status status = run_apart(call, err);
+    oph_keepsake_save(keepsake, call->op, status, err);
+    oph_keepsake_free(keepsake);
+    return status;
+}
+
 oph_status oph_execute(oph_op *op, const oph_tensor *const *inputs, size_t n_inputs,
                        oph_tensor **outputs, size_t n_outputs, const oph_call_options *options,
                        oph_error *err)
@@ -265,7 +291,7 @@ oph_status oph_execute(oph_op *op, const oph_tensor *const *inputs, size_t n_inp
     if (options)
         OPH_TRY(oph_arguments_take_options(&call.arguments, options, &room, err));
     OPH_TRY(oph_residence_find(&call.arguments, err));
-    return run(&call, err);
+    return OPH_UNLIKELY(op->connection->save_folder) ? run_and_save(&call, err) : run(&call, err);
 }
 
 oph_status oph_execute_inference(oph_op *op, const struct oph_arguments *arguments, oph_error *err)
@@ -274,5 +300,5 @@ oph_status oph_execute_inference(oph_op *op, const struct oph_arguments *argumen
     call.op = op;
     call.arguments = *arguments;
     call.results = NULL;
-    return run(&call, err);
+    return run_apart(&call, err);
 }

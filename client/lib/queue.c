@@ -2,6 +2,7 @@
 #include "queue.h"
 
 #include "death.h"
+#include "keepsake.h"
 #include "plan.h"
 #include "waiting.h"
 
@@ -56,9 +57,10 @@ static void finish(struct oph_call *call, oph_status status, const oph_error *er
 static void fail(struct oph_call *call, oph_status status, oph_error *err)
 {
     OPH_BINDING(current, call->op);
-    finish(call,
-           oph_op_blame(call->op, call->is_posted ? call->trip.binding : current, status, err),
-           err);
+    oph_op_blame(call->op, call->is_posted ? call->trip.binding : current, status, err);
+    if (call->is_posted && call->op->connection->save_folder)
+        oph_keepsake_save(call->keepsake, call->op, status, err);
+    finish(call, status, err);
 }
 
 static void collect(struct oph_queue *queue)
@@ -120,7 +122,8 @@ static void bury(struct oph_queue *queue, const struct oph_call *to_stop, oph_st
     collect(queue);
     struct oph_call *call = queue->first;
     oph_error err;
-    if (has_posted(queue) && oph_lane_has_started(queue->lane->memory, call->trip.number)) {
+    if (has_posted(queue) && (oph_lane_has_started(queue->lane->memory, call->trip.number) ||
+                              oph_trip_may_have_run(&call->trip))) {
         call->is_leaked = !death.is_certain;
         if (call->trip.survey)
             call->trip.survey->may_have_state = true;
@@ -138,18 +141,26 @@ static void bury(struct oph_queue *queue, const struct oph_call *to_stop, oph_st
     close_lane(queue);
 }
 
+static void fail_while_idle(struct oph_call *call, oph_status status)
+{
+    bool has_run = call->is_posted && oph_trip_may_have_run(&call->trip);
+    if (has_run)
+        call->trip.survey->may_have_state = true;
+    oph_error err;
+    fail(call, describe_end(call, status, has_run, &err), &err);
+}
+
 void oph_call_give_up(struct oph_call *call, oph_status status)
 {
     struct oph_queue *queue = call->queue;
-    oph_error err;
     if (!call->is_posted ||
         oph_lane_withdraw(queue->lane->memory, call->trip.slot, call->trip.number)) {
-        fail(call, describe_end(call, status, false, &err), &err);
+        fail_while_idle(call, status);
         return;
     }
     collect(queue);
     if (call->queue && oph_trip_is_answered(&call->trip) && oph_trip_needs_room(&call->trip))
-        fail(call, describe_end(call, status, false, &err), &err);
+        fail_while_idle(call, status);
     else if (call->queue)
         bury(queue, call, status);
 }
@@ -271,6 +282,12 @@ static oph_status post(struct oph_call *call, struct oph_binding *binding, oph_e
     pthread_mutex_unlock(connection_lock(queue));
     memcpy(call->version, binding->version, OPH_VERSION_SIZE);
     if (call->is_posted) {
+        /* Each then waits for the one before, which may write what it is to copy. */
+        if (OPH_UNLIKELY(call->op->connection->save_folder)) {
+            oph_keepsake_free(call->keepsake);
+            call->keepsake = oph_keepsake_new(binding, &call->arguments);
+            trip->writes_late = true;
+        }
         publish(call);
         pass_unposted(queue);
         /* The daemon is back, whoever found that out. */

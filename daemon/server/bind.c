@@ -58,6 +58,8 @@ void oph_connection_drop(struct oph_connection *connection, const struct oph_plu
 struct oph_version *oph_connection_target(const struct oph_connection *connection, const char *op,
                                           bool from_user)
 {
+    if (oph_version_op(connection->tested, op))
+        return connection->tested;
     OPH_EACH_PLUGIN (plugin, connection->definitions)
         if (!plugin->is_doomed && !(from_user && plugin->origin == OPH_ORIGIN_BUNDLED) &&
             oph_version_op(plugin->serving, op))
@@ -258,6 +260,7 @@ static void reply_bound(struct oph_request *request, const struct oph_worker *wo
     OPH_WRITER(reply);
     oph_put_str(&reply, "plugin", build->version->plugin);
     oph_put_str(&reply, "version", build->version->name);
+    oph_put_str(&reply, "path", build->version->path);
     oph_put_bool(&reply, "bundled", build->version->origin == OPH_ORIGIN_BUNDLED);
     oph_put_object(&reply, "schema", oph_get(op, "schema"));
     oph_put_int(&reply, "worker", worker->id);
@@ -285,7 +288,7 @@ oph_status oph_handle_bind(struct oph_request *request, oph_error *err)
         return oph_error_set(err, OPH_NOT_FOUND, "an op's name has at most %d bytes",
                              OPH_MAX_NAME - 1);
     bool from_user = oph_get_bool(root, "from_user");
-    bool is_held = oph_get_bool(root, "again") && find_hold(connection, op);
+    bool is_held = connection->tested || (oph_get_bool(root, "again") && find_hold(connection, op));
     struct oph_version *version = is_held ? oph_connection_target(connection, op, from_user) : NULL;
     if (!version)
         OPH_TRY(look_up(request, op, from_user, &version, err));
@@ -327,11 +330,7 @@ oph_status oph_handle_bind(struct oph_request *request, oph_error *err)
 
 static struct oph_worker *worker_to_stop(const struct oph_request *request)
 {
-    int64_t id = oph_get_int(&request->message.root, "worker", 0);
-    OPH_EACH (worker, oph_workers)
-        if (worker->id == id && worker->owner == request->connection)
-            return worker;
-    return NULL;
+    return oph_worker_find(request->connection, oph_get_int(&request->message.root, "worker", 0));
 }
 
 static oph_status reason_of(const struct oph_request *request)
@@ -355,6 +354,7 @@ oph_status oph_handle_stop(struct oph_request *request, __attribute__((unused)) 
     OPH_WRITER(reply);
     oph_put_str(&reply, "cause", worker ? worker->cause : "has ended");
     oph_put_bool(&reply, "stopped", worker && worker->stopped);
+    oph_put_bool(&reply, "traced", worker && (worker->tracer || worker->backtrace));
     oph_request_reply(request, &reply, NULL, 0);
     return OPH_OK;
 }

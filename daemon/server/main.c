@@ -2,6 +2,7 @@
 #include "metrics.h"
 #include "protocol/address.h"
 #include "protocol/message.h"
+#include "protocol/saved_call.h"
 #include "server.h"
 #include "state.h"
 #include "systemd.h"
@@ -72,6 +73,8 @@ static void prepare_process(void)
         setrlimit(RLIMIT_NOFILE, &files);
     }
     signal(SIGPIPE, SIG_IGN);
+    /* It is for clients. The gateway would copy a peer's file, and die if that had shrunk. */
+    unsetenv(OPH_SAVE_VARIABLE);
 }
 
 static oph_status start(int argc, char **argv, int *out_listener, oph_error *err)

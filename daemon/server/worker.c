@@ -1,6 +1,7 @@
 /* Starts workers, has them load their entries one at a time, and works out why they died. */
 #include "worker.h"
 
+#include "backtrace.h"
 #include "daemon/worker/contract.h"
 #include "daemon/worker/tally.h"
 #include "events.h"
@@ -114,6 +115,12 @@ static void on_message(void *owner, struct oph_message *message)
     if (oph_get(&message->root, "private_bytes")) {
         oph_quota_note_memory(worker, (uint64_t)oph_get_int(&message->root, "private_bytes", 0) %
                                           OPH_MAX_REGION_BYTES);
+        return;
+    }
+    if (oph_get(&message->root, "frames")) {
+        OPH_WRITER(request);
+        put_readable(&request, worker->members.versions, worker->members.count);
+        oph_backtrace_begin(worker, &message->root, &request);
         return;
     }
     if (!worker->loading)
@@ -237,7 +244,7 @@ static oph_status start_worker(const void *owner, struct oph_version *version,
     OPH_AUTO_CLOSE int outside = ends[0];
     OPH_AUTO_CLOSE int inside = ends[1];
     OPH_AUTO_CLOSE int tallies = -1;
-    if (!oph_settings.no_stats)
+    if (!oph_settings.no_stats && !version->on_trial)
         OPH_TRY(oph_region_create("ophost-tallies", OPH_TALLIES_BYTES, &tallies, err));
     OPH_AUTO_FREE struct oph_worker *worker = OPH_NEW(struct oph_worker);
     const struct oph_connection *connection = version->on_trial ? NULL : owner;
@@ -298,6 +305,14 @@ static bool can_take(const struct oph_worker *worker, const void *owner,
     return worker->owner == owner && oph_members_have(&worker->members, version) &&
            (!worker->retired ||
             (worker->loading && (worker->loading->version == version || version->uses.count)));
+}
+
+struct oph_worker *oph_worker_find(const void *owner, int64_t id)
+{
+    OPH_EACH (worker, oph_workers)
+        if (worker->id == id && worker->owner == owner)
+            return worker;
+    return NULL;
 }
 
 /* A group's older worker serves until it is retired, so that nobody moves who may not have to. */
@@ -437,6 +452,7 @@ void oph_workers_advance(void)
             kill_if_suspended(worker);
         } else if (!worker->owner || ++n_dead > MAX_REMEMBERED) {
             *link = worker->next;
+            oph_backtrace_fini(worker);
             free(worker->cause);
             free(worker->refused_hash);
             free(worker);

@@ -3,8 +3,10 @@
 
 #include "arguments.h"
 #include "callees.h"
+#include "checks.h"
 #include "compute.h"
 #include "general.h"
+#include "late.h"
 #include "staging.h"
 #include "state.h"
 
@@ -172,7 +174,7 @@ static oph_status compute_with_state(struct oph_frame *frame, oph_error *err)
         entry->tvm_ffi.set_stream(entry->device->id.device_type, entry->device->id.device_id,
                                   frame->stream->handle, NULL);
     frame->has_scratch = entry->schema->scratch;
-    oph_status status = oph_compute(frame, err);
+    oph_status status = (frame->held ? oph_late_hand_over : oph_compute)(frame, err);
     frame->has_scratch = false;
     if (entry->form->list->boxed)
         status = oph_tvm_ffi_finish(&entry->tvm_ffi, frame->result_box, status, err);
@@ -184,8 +186,10 @@ static oph_status compute_with_state(struct oph_frame *frame, oph_error *err)
 /* Its arguments must wait until its tensors are where the op will find them. */
 static oph_status compute_on_device(struct oph_frame *frame, oph_error *err)
 {
-    oph_status status = oph_staging_place(frame, err) ?: oph_arguments_prepare(frame, err)
-                                                      ?: compute_with_state(frame, err);
+    oph_status status = oph_staging_place(frame, err);
+    if (OPH_UNLIKELY(oph_checks_are_on))
+        status = status ?: oph_checks_poison_placed(frame, err);
+    status = status ?: oph_arguments_prepare(frame, err) ?: compute_with_state(frame, err);
     return oph_staging_end(frame, status, err);
 }
 
@@ -195,6 +199,8 @@ static __attribute__((noinline)) oph_status take_steps(struct oph_frame *frame,
     bool is_general = frame->request.form != OPH_REQUEST_PLAIN;
     if (oph_states_need_sweep())
         oph_states_sweep(frame->entry);
+    if (OPH_UNLIKELY(frame->held) && !oph_late_is_fetch(frame))
+        oph_late_drop(frame);
     bool is_staged = frame->entry->is_staged;
     if (is_staged)
         OPH_TRY(oph_staging_begin(frame, err));
@@ -203,6 +209,8 @@ static __attribute__((noinline)) oph_status take_steps(struct oph_frame *frame,
     OPH_TRY(look_at_arguments(frame, OPH_HOOK_CHECK, err));
     if (is_general) {
         OPH_TRY(look_at_arguments(frame, OPH_HOOK_INFER, err));
+        if (frame->entry->callees && frame->request.form == OPH_REQUEST_GENERAL)
+            oph_late_begin(frame);
         OPH_TRY(oph_general_settle(frame, slot, err));
         if (frame->request.form == OPH_REQUEST_INFERENCE)
             return OPH_OK;
@@ -212,7 +220,9 @@ static __attribute__((noinline)) oph_status take_steps(struct oph_frame *frame,
     struct oph_state *state = NULL;
     if (frame->entry->hooks[OPH_HOOK_CREATE])
         OPH_TRY(oph_state_take(frame, create, &state, err));
-    oph_status status = (is_staged ? compute_on_device : compute_with_state)(frame, err);
+    __auto_type compute = is_staged ? compute_on_device : compute_with_state;
+    oph_status status = OPH_UNLIKELY(oph_checks_are_on) ? oph_checks_compute(frame, compute, err)
+                                                        : compute(frame, err);
     if (state)
         oph_state_give(frame, state);
     return status == OPH_OK && is_general ? oph_general_end(frame, slot, err) : status;
@@ -225,6 +235,7 @@ oph_status oph_frame_call(struct oph_frame *frame, struct oph_slot *slot, oph_er
 
 void oph_frame_fini(struct oph_frame *frame)
 {
+    oph_late_drop(frame);
     oph_callees_fini(frame);
     oph_arguments_fini(frame);
     oph_staging_fini(frame);

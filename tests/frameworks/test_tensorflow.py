@@ -100,6 +100,12 @@ def test_a_stateful_op_runs_once_for_each_call_in_order(host, mode):
     assert [int(thrice()) for _ in range(2)] == [23, 56]
 
 
+def test_a_fused_function_keeps_its_state(host, wrap, tf):
+    tally = host.op("tally")
+    step = wrap(host.fuse(lambda x: x + tally()))
+    assert [step(tf.zeros(2, tf.int64)).numpy().tolist() for _ in range(2)] == [[1, 1], [2, 2]]
+
+
 def test_static_shapes_come_from_the_schema(host, tf):
     def shapes(op, *specs, **attrs):
         function = tf.function(lambda *x: ophost.tensorflow.wrap(op)(*x, **attrs))
@@ -232,7 +238,11 @@ def test_edge_tensors_keep_rank_dtype_and_values(host, mode, tf):
         for shape in [(), (0,), (2, 0)]:
             x = tf.ones(shape, dtype)
             assert_same(np.asarray(copy(x).numpy()), np.asarray(x.numpy()))
-    with pytest.raises(tf.errors.OpError, match='op "count_up"'):
+    # When it traces, TensorFlow meets the shape first.
+    kind, words = (
+        (ValueError, "too large") if mode is tf.function else (tf.errors.OpError, "count_up")
+    )
+    with pytest.raises(kind, match=words):
         mode(ophost.tensorflow.wrap(host.ops.count_up))(out_shape=(2**62, 2))
 
 
