@@ -70,7 +70,7 @@ def test_a_program_in_c_runs_a_model_and_survives_a_crash(tmp_path):
             timeout=PATIENCE_S,
         )
     assert (done.returncode, done.stderr) == (0, "")
-    first, crash, last = done.stdout.splitlines()
+    first, crash, *_backtrace, last = done.stdout.splitlines()
     assert first == "-0.5 2"
     assert crash.startswith("error: ") and 'op_crashed: op "halve"' in crash
     assert [float(word) for word in last.split()] == (long / -2).tolist()
