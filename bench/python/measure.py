@@ -19,6 +19,7 @@ class Settings:
     rounds: int
     spin_floor: Path
     folder: Path
+    plot: Path | None
 
 
 class Contender:

@@ -12,6 +12,8 @@ import numpy as np
 
 from measure import Contender
 
+ANY_SIZE = "grpc.max_receive_message_length", -1
+
 
 class Message(ctypes.Structure):
     _fields_ = (("values", ctypes.c_float * 32),)
@@ -38,7 +40,9 @@ def _serve_grpc(folder, pipe):
 
     methods = {"Add": grpc.unary_unary_rpc_method_handler(add)}
     server = grpc.server(
-        ThreadPoolExecutor(1), [grpc.method_handlers_generic_handler("bench", methods)]
+        ThreadPoolExecutor(1),
+        [grpc.method_handlers_generic_handler("bench", methods)],
+        options=[ANY_SIZE],
     )
     server.add_insecure_port(f"unix:{folder}/grpc.sock")
     server.start()
@@ -50,7 +54,7 @@ def _serve_grpc(folder, pipe):
 @contextlib.contextmanager
 def through_grpc(folder, a, b):
     """Raw bytes on an open channel: no protobuf to pay for."""
-    options = [("grpc.enable_http_proxy", 0), ("grpc.optimization_target", "latency")]
+    options = [("grpc.enable_http_proxy", 0), ("grpc.optimization_target", "latency"), ANY_SIZE]
     with (
         _serving(_serve_grpc, folder),
         grpc.insecure_channel(f"unix:{folder}/grpc.sock", options) as channel,

@@ -96,9 +96,15 @@ def import_time(settings):
     print_target("import ophost, after NumPy", np.median(seconds) * 1e3, " ms", at_most=20)
 
 
+def add_plugin(folder):
+    """Makes the folder a plugin, and gives its library, which the peers load too."""
+    library = in_process.build(folder / "libadd.so")
+    (folder / "ophost.yaml").write_text(MANIFEST)
+    return library
+
+
 def run(settings):
-    library = in_process.build(settings.folder / "add" / "libadd.so")
-    (library.parent / "ophost.yaml").write_text(MANIFEST)
+    library = add_plugin(settings.folder / "add")
     a, b = np.random.default_rng(0).random((2, 16), np.float32)
     ta, tb = torch.tensor(a), torch.tensor(b)
     custom_op, library_impl = in_process.through_torch(library, ta, tb)

@@ -5,14 +5,13 @@ import torch
 import in_process
 import ophost
 from measure import Contender, print_target, print_times, ratio, sample
-from small_calls import CUSTOM_OP, MANIFEST
+from small_calls import CUSTOM_OP, add_plugin
 
 OURS = "ophost through torch.ops"
 
 
 def run(settings):
-    library = in_process.build(settings.folder / "operator" / "libadd.so")
-    (library.parent / "ophost.yaml").write_text(MANIFEST)
+    library = add_plugin(settings.folder / "operator")
     a, b = torch.rand(2, 16)
     custom_op, _ = in_process.through_torch(library, a, b, "operator")
     with ophost.connect(plugins=[library.parent]) as host:
