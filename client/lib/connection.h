@@ -35,6 +35,8 @@ struct oph_connection {
     uint64_t n_edits;                   /* its loads and definitions so far */
     uint64_t n_serials;                 /* given to sessions, states and graphs so far */
     uint64_t n_saved;                   /* changed atomically */
+    bool is_defining_graph;             /* on the thread `definer` */
+    pthread_t definer;
     char address[PATH_MAX];
 
     /* Fixed once it is open. */

@@ -33,6 +33,7 @@ static void in_child(void)
 {
     OPH_EACH (connection, connections) {
         oph_sessions_disown(connection);
+        connection->is_defining_graph = false;
         if (connection->link) {
             oph_closep(&connection->link->socket);
             oph_link_drop(connection->link);

@@ -4,6 +4,7 @@
 #include "link.h"
 
 #define HEADING "graph: |\n "
+#define TURN_NS (5 * OPH_MS)
 #define MAX_UNUSED 64
 #define MAX_UNUSED_BYTES (2 * OPH_MIB)
 
@@ -68,6 +69,40 @@ static oph_status make_room(oph_connection *connection, oph_error *err)
     return OPH_OK;
 }
 
+/* False while another thread has it. A signal's handler goes ahead of the thread that it stops. */
+static bool take_turn(oph_connection *connection)
+{
+    OPH_HOLD(&connection->lock);
+    if (connection->is_defining_graph && !pthread_equal(connection->definer, pthread_self()))
+        return false;
+    connection->definer = pthread_self();
+    return connection->is_defining_graph = true;
+}
+
+static oph_status await_turn(oph_connection *connection, oph_error *err)
+{
+    while (!take_turn(connection)) {
+        struct oph_patience patience = oph_connection_patience(connection, oph_now_ns() + TURN_NS);
+        oph_status status = oph_wait_fds(NULL, 0, &patience, err);
+        OPH_TRY(status == OPH_TIMEOUT ? OPH_OK : status);
+    }
+    return OPH_OK;
+}
+
+/* Threads take turns, as they would in the daemon. Defining a graph twice would reload it, and end
+ * the states that it has by then. */
+static oph_status define_and_hold(oph_connection *connection, const char *manifest,
+                                  char out_name[OPH_MAX_NAME], oph_error *err)
+{
+    OPH_TRY(await_turn(connection, err));
+    oph_status status = OPH_OK;
+    while (status == OPH_OK && !hold(connection, manifest, out_name))
+        status = make_room(connection, err) ?: oph_define(connection, manifest, NULL, err);
+    OPH_HOLD(&connection->lock);
+    connection->is_defining_graph = false;
+    return status;
+}
+
 oph_status oph_graph_hold(oph_connection *connection, const char *text, char out_name[OPH_MAX_NAME],
                           oph_error *err)
 {
@@ -80,7 +115,7 @@ oph_status oph_graph_hold(oph_connection *connection, const char *text, char out
     char *line = stpcpy(manifest, HEADING);
     for (stpcpy(line, text); (line = strpbrk(line, "\t\r\n"));)
         *line = ' ';
-    while (!hold(connection, manifest, out_name))
-        OPH_TRY(make_room(connection, err) ?: oph_define(connection, manifest, NULL, err));
-    return OPH_OK;
+    return hold(connection, manifest, out_name)
+               ? OPH_OK
+               : define_and_hold(connection, manifest, out_name, err);
 }

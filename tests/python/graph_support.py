@@ -118,3 +118,15 @@ OPS = {
 def define_graph_ops(host, edit=""):
     host.define({"code": CODE + edit, "ops": OPS})
     return host.ops
+
+
+def define_widen(host, dtype):
+    """Its output's dtype is in the text of a graph that calls it."""
+    code = """#include <ophost/op.h>
+int widen(oph_context *ctx, const oph_tensor *x, oph_tensor *y)
+{
+    *(DTYPE_Y *)y->data = *(const int64_t *)x->data;
+    return 0;
+}"""
+    op = {"inputs": {"x": "int64[]"}, "outputs": {"y": f"{dtype}[]"}}
+    return host.define({"code": code, "ops": {"widen": op}}).widen

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import ophost
-from graph_support import define_graph_ops
+from graph_support import define_graph_ops, define_widen
 from kernel_support import needs_cuda
 from ophost import graph
 from support import (
@@ -256,3 +256,29 @@ def test_a_graph_outlasts_its_daemon_and_a_fork():
         os.kill(parent_of(worker_pid(host)), signal.SIGKILL)
         wait_until(lambda: not any(alive(w) for w in workers))
         assert fused(floats(4)).tolist() == [0.25] * 4
+
+
+def test_each_use_of_a_fused_function_follows_a_reload_that_changes_its_graph(host):
+    widen = define_widen(host, "float32")
+    fused, x = host.fuse(lambda x: widen(x)), np.int64(3)
+    assert fused.submit(x).result().dtype == "float32"
+    define_widen(host, "float64")
+    assert isinstance(fused.submit(x).exception(), ophost.BuildError)
+    assert fused.submit(x).result().dtype == "float64"
+    define_widen(host, "float32")
+    assert len(fused.explain(x).steps) == 1
+    define_widen(host, "float64")
+    assert fused.profile(x).steps[0].seconds > 0
+    define_widen(host, "float32")
+    assert fused.op(x)(x).dtype == "float32"
+
+
+def test_a_gradient_may_change_its_upstream(host):
+    ops, x = define_graph_ops(host), graph.lazy(np.float32([1, 2]))
+
+    def gradient(x, upstream):
+        ops.add_into([upstream], x)
+        return upstream
+
+    graph.register_gradient(ops.copy, gradient)
+    assert host.evaluate(graph.grad(ops.copy(x) * 10, x)).tolist() == [11, 12]

@@ -206,3 +206,37 @@ def test_gradients_pass_over_and_through_a_decided_size(host):
     kept, _ = above(x)
     dw, dkept = host.evaluate(graph.grad((kept * w).mean(), [w, kept]))
     assert dw == pytest.approx(4) and dkept.tolist() == pytest.approx([2 / 3] * 3)
+
+
+def test_a_gradient_may_have_a_decided_size_where_its_tensor_has_a_known_one(host):
+    ops, x = define_graph_ops(host), graph.lazy(np.float32([1, -1, 3]))
+    kept, _ = ops.above(x)
+    assert host.evaluate(graph.grad(kept * kept, kept, np.float32([1, 2]))).tolist() == [2, 12]
+    assert_refused(lambda: host.evaluate(graph.grad(kept * kept, kept, floats(3))), "differ")
+    assert_refused(lambda: graph.grad(kept, kept, floats(2, 1)), "float32[2, 1]")
+
+    graph.register_gradient(ops.copy, lambda x, upstream: ops.above(upstream * 2)[0])
+    y = ops.copy(x)
+    assert host.evaluate(graph.grad(y, x, floats(3) + 1)).tolist() == [2, 4, 6]
+    assert_refused(lambda: host.evaluate(graph.grad(y, x, floats(3))), "differ")
+
+
+def test_a_rule_that_decides_a_size_need_not_be_reached(host):
+    above, x = define_graph_ops(host).above, graph.lazy(np.float32([1, -1, 3]))
+    graph.register_gradient(above, lambda x, upstream, _, limit: x + above(upstream)[0].sum())
+    y = graph.floor(above(x)[0]).sum() + (x * x).sum()
+    assert host.evaluate(graph.grad(y, x)).tolist() == [2, -2, 6]
+
+
+def test_a_call_that_is_refused_half_way_is_not_made_again(host):
+    ramp = define_graph_ops(host).ramp
+
+    @host.fuse
+    def fused(counts, w):
+        y, runs = ramp(counts.sum())
+        return y + w, runs
+
+    assert fused(np.int64([1, 1]), floats(2))[1] == 1
+    assert fused.submit(np.int64([1, 1]), floats(2)).result()[1] == 2
+    assert_refused(lambda: fused(np.int64([1, 2]), floats(2)), "differ")
+    assert fused(np.int64([1, 1]), floats(2))[1] == 4

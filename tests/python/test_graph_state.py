@@ -1,12 +1,14 @@
 """Stateful ops in fused functions."""
 
 import os
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 
 import ophost
-from graph_support import DEVICES, define_graph_ops
+from graph_support import DEVICES, define_graph_ops, define_widen
 from ophost import graph
 from support import assert_refused, assert_same, floats
 
@@ -120,3 +122,32 @@ def test_a_function_that_reads_a_shape_keeps_to_it(host):
     assert fused(np.float32([4, 4])).tolist() == [2, 3]
     assert_refused(lambda: fused(floats(3)), "another graph")
     assert fused(np.float32([4, 4])).tolist() == [3.5, 3.75]
+
+
+def test_first_calls_from_several_threads_share_one_state(host):
+    tally, all_trace = host.op("tally"), threading.Barrier(4, timeout=60)
+
+    @host.fuse
+    def fused():
+        all_trace.wait()
+        return tally() + 0
+
+    with ThreadPoolExecutor(4) as pool:
+        counts = [*pool.map(lambda _: int(fused()), range(4))]
+    assert (sorted(counts), fused()) == ([1, 2, 3, 4], 5)
+
+
+def test_after_a_reload_that_changes_its_graph_it_is_lost_once_and_starts_afresh(host):
+    widen, tally = define_widen(host, "float32"), host.op("tally")
+    fused = host.fuse(lambda: widen(tally()))
+    assert (fused(), fused()) == (1, 2)
+    define_widen(host, "float64")
+    with pytest.raises(ophost.StateLost, match='"tally"'):
+        fused()
+    assert (fused(), fused(), fused().dtype) == (1, 2, "float64")
+
+    define_widen(host, "int32")
+    assert isinstance(fused.submit().exception(), ophost.BuildError)
+    with pytest.raises(ophost.StateLost):
+        fused.submit()
+    assert_same(fused.submit().result(), np.array(1, "int32"))

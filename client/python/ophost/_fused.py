@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from ophost._errors import BuildError, Error, InvalidArgument
+from ophost._errors import BuildError, Error, InvalidArgument, StateLost
 from ophost._evaluator import bind_graph, profile, results_in
 from ophost._graph_state import claim, tracing
 from ophost._graph_text import GraphText
@@ -76,6 +76,15 @@ def _own_node(value: Any) -> Any:
     own = given.copy()
     own._scope, own._node.sample = False, given._node.sample  # as an argument in a trace has them
     return own
+
+
+def _fits(op: Op) -> bool:
+    """False once a reload has left its graph with a version that it was not traced for."""
+    try:
+        op._schema()
+    except BuildError:
+        return False
+    return True
 
 
 class _Call:
@@ -156,8 +165,13 @@ class Fused:
         self._traces: dict[object, _Trace] = {}
         self._only: Op | None = None
 
+    def _forget_unless_fit(self, op: Op) -> bool:
+        if is_stale := not _fits(op):
+            self._forget()
+        return is_stale
+
     def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
-        # While there is one trace, its op does the checking, and refuses before anything runs.
+        # While there is one trace, its op does the checking.
         only = self._only
         if only is not None and (not keywords or keywords.keys() <= _OPTIONS):
             try:
@@ -180,11 +194,13 @@ class Fused:
         trace = self._traces.get(call.exact) or self._traces.get(call.signature)
         if trace is None and self._keeper:
             trace = self._traces.get(call.any_size)
-        if trace is not None and not (refusal and refusal[0] is trace.op):
+        if trace is not None and not (refusal and refusal[0] == trace.op):
             try:
                 return trace.run(call)
             except _REFUSALS as error:
                 refusal = trace.op, error
+        if refusal and isinstance(refusal[1], BuildError) and self._forget_unless_fit(refusal[0]):
+            trace = refusal = None
         # Other sizes may give another graph; and a true mismatch is raised on its own line.
         fresh = self._trace(call)
         try:
@@ -220,7 +236,10 @@ class Fused:
             if self._keeper is None:
                 claim(fresh.graph.stateful)
                 self._keeper = call.any_size, fresh
-        kind, trace = self._keeper
+        kind, trace = keeper = self._keeper
+        if trace.op != fresh.op and not _fits(trace.op):
+            self._move_states(keeper, fresh, call)
+            return self._with_state(fresh, call)
         if (kind, trace.op) != (call.any_size, fresh.op):
             raise InvalidArgument(
                 f'this call needs another graph than the one that has the state of op "'
@@ -228,6 +247,21 @@ class Fused:
                 "constants and extents of 1, and to its shapes if the function reads one"
             )
         return trace
+
+    def _move_states(self, keeper: tuple[object, _Trace], fresh: _Trace, call: _Call) -> None:
+        """From a graph that can no longer be built, and so cannot report their loss."""
+        old = keeper[1]
+        with _CLAIMING:
+            if self._keeper is not keeper:
+                return
+            claim([op for op in fresh.graph.stateful if id(op) not in map(id, old.graph.stateful)])
+            self._keeper = call.any_size, fresh
+            self._forget()
+        if old.op._has_run:
+            raise StateLost(
+                f'the state of op "{old.graph.stateful[0].name}" was lost in a reload that changed '
+                "the function's graph; this call did not run, and the next starts afresh"
+            )
 
     def _keep(self, key: object, trace: _Trace, call: _Call) -> _Trace:
         if trace.graph.stateful:
@@ -254,9 +288,14 @@ class Fused:
             self._only = only if only == trace.op else self._only
         return trace, call
 
+    def _fitting(self, arguments: Sequence[Any], keywords: dict[str, Any]) -> tuple[_Trace, _Call]:
+        trace, call = self._exactly(arguments, {**keywords})
+        is_stale = self._forget_unless_fit(trace.op)
+        return self._exactly(arguments, keywords) if is_stale else (trace, call)
+
     def op(self, /, *arguments: Any, **keywords: Any) -> Op:
         """The op for such arguments. It takes their tensors, and then any captured arrays."""
-        return self._exactly(arguments, keywords)[0].op
+        return self._fitting(arguments, keywords)[0].op
 
     def submit(self, /, *arguments: Any, **keywords: Any) -> Future:
         """As Op.submit."""
@@ -266,17 +305,17 @@ class Fused:
         except InvalidArgument:
             self._trace(call).graph.check_out(call.options.get("out"))
             raise
-        future._wraps = trace.wraps
+        future._wraps, future._on_build_error = trace.wraps, self._forget_unless_fit
         return future
 
     def explain(self, /, *arguments: Any, **keywords: Any) -> Plan:
         """As Host.explain, for a call with these arguments."""
-        trace, _ = self._exactly(arguments, keywords)
+        trace, _ = self._fitting(arguments, keywords)
         return Plan(trace.graph, trace.op._plan())
 
     def profile(self, /, *arguments: Any, **keywords: Any) -> Plan:
         """As Host.profile, for a call with these arguments."""
-        (graph, *_), call = self._exactly(arguments, keywords)
+        (graph, *_), call = self._fitting(arguments, keywords)
         op = bind_graph(
             self._connection, graph, graph.text(fuse=self._fuse, profile=True), {}, self._precise
         )

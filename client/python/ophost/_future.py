@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING, Any
 
-from ophost._errors import Cancelled
+from ophost._errors import BuildError, Cancelled
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Generator
@@ -19,12 +19,13 @@ if TYPE_CHECKING:
 class Future:
     """A call from Op.submit. Any thread may use it. Dropping it does not stop the call."""
 
-    __slots__ = ("__weakref__", "_call", "_op", "_wakers", "_wraps")
+    __slots__ = ("__weakref__", "_call", "_on_build_error", "_op", "_wakers", "_wraps")
 
     def __init__(self, op: Op, call: _native.Call) -> None:
         self._op = op
         self._call = call
         self._wraps = False  # its one result in a tuple
+        self._on_build_error: Callable[[Op], object] | None = None
         self._wakers: list[Callable[[], None]] = []  # one for each coroutine that awaits this
 
     def done(self) -> bool:
@@ -73,6 +74,8 @@ class Future:
         outcome = self._wait(math.inf if timeout is None else max(0, timeout))
         if outcome is None:
             raise TimeoutError(f'op "{self._op.name}" is still running after {timeout} s')
+        if self._on_build_error and isinstance(outcome[1], BuildError):
+            self._on_build_error(self._op)
         return outcome
 
     def __await__(self) -> Generator[Any, None, Any]:

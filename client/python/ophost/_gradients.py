@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from ophost._errors import InvalidArgument, NotFound, prefixed
-from ophost._lazy import Lazy, Node, in_order, is_number, lazy
+from ophost._lazy import Lazy, Node, fixed, in_order, is_number, lazy
 from ophost._op import Op, bind
 from ophost._roles import SKIP
 
@@ -38,6 +38,16 @@ def register_gradient(op: Op, gradient: Op | Callable[..., Any], *, replace: boo
 
 def _describe(value: Any) -> str:
     return f"{value.dtype}{[*value._shape]}" if isinstance(value, Lazy) else type(value).__name__
+
+
+def _may_be_alike(a: Any, b: Any) -> bool:
+    """For lazy tensors. An extent that an op decides is checked when the graph runs."""
+    return (
+        isinstance(a, Lazy)
+        and isinstance(b, Lazy)
+        and (a.dtype.name, a.ndim) == (b.dtype.name, b.ndim)
+        and all(None in pair or pair[0] == pair[1] for pair in zip(a._shape, b._shape, strict=True))
+    )
 
 
 def gradient_of(op: Op, schema: dict[str, Any]) -> Callable[..., Any] | None:
@@ -97,11 +107,11 @@ def checked(
     ):
         wanted = [*map(describe, _items(given))]
         parts = [None] * len(wanted) if result is None else _listed(result)
-        got = [
-            want if part is None else describe(part)
-            for part, want in zip(parts, wanted, strict=False)
-        ]
-        if wanted and (got != wanted or len(parts) != len(wanted)):
+        fits = all(
+            part is None or describe(part) == want or _may_be_alike(part, x)
+            for part, want, x in zip(parts, wanted, _items(given), strict=False)
+        )
+        if wanted and (not fits or len(parts) != len(wanted)):
             raise GradientMismatch(
                 f"{subject} gave {', '.join(map(describe, parts))} for input "
                 f'"{declared["name"]}", expected {", ".join(wanted)}'
@@ -124,6 +134,7 @@ def _rule(node: Node, op: Op) -> dict[str, Any] | None:
         [upstream[i] for i in o] if isinstance(o, list) else None if o is None else upstream[o]
         for o in node.outputs
     ]
+    upstream = fixed(upstream)  # an op in the gradient may change them
     attrs = defaults_of(schema)
     node.fields["defaults"] = {k: v for k, v in attrs.items() if k not in node.fields["attrs"]}
     returned = call_gradient(gradient, schema, node.inputs, shaped, attrs | node.fields["attrs"])
@@ -169,7 +180,7 @@ def grad(
         dtypes = itertools.cycle(value.dtype for value in of)
         pairs = zip(_listed(upstream), dtypes, strict=False)
         given = node.fields["upstream"] = [lazy(t.type(u) if is_number(u) else u) for u, t in pairs]
-        if [*map(_describe, given)] != [*map(_describe, of)]:
+        if len(given) != len(of) or not all(map(_may_be_alike, given, of)):
             raise InvalidArgument(
                 f"grad: upstream is {', '.join(map(_describe, given))}, "
                 f"expected {', '.join(map(_describe, of))}"

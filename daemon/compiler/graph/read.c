@@ -144,6 +144,17 @@ static struct oph_node *read_rule(struct oph_reader *reader, json_t *map)
     return mark;
 }
 
+/* An op in it that keeps a state or decides a size runs even if no gradient has reached it. */
+static void end_rule(struct oph_graph *graph, struct oph_node *mark)
+{
+    for (size_t i = 0; i < mark->n_values; i++) {
+        struct oph_graph_value *upstream = mark->rule->upstream[i];
+        if (!upstream->alias && !oph_type_is_opaque(upstream->type))
+            upstream->alias = oph_make_fill(graph, upstream, oph_constant(upstream->type, 0));
+    }
+    mark->rule = NULL;
+}
+
 static void read_grad(struct oph_reader *reader)
 {
     struct oph_graph *graph = reader->graph;
@@ -174,7 +185,7 @@ static void read_grad(struct oph_reader *reader)
         *OPH_APPEND(ruled.items, ruled.count) = read_rule(reader, json_array_get(rules, i));
     oph_graph_differentiate(graph, of, upstream, n_of, by, n_by);
     for (size_t i = 0; i < ruled.count; i++)
-        ruled.items[i]->rule = NULL;
+        end_rule(graph, ruled.items[i]);
     oph_read_results(reader, by, n_by);
 }
 
