@@ -13,7 +13,7 @@ import numpy as np
 import in_process
 import ophost
 from measure import Contender, print_target, print_times, ratio, sample
-from small_calls import MANIFEST
+from small_calls import add_plugin
 
 HERE = Path(__file__).parent
 TRITON = HERE.parent / "triton"
@@ -102,8 +102,7 @@ def compare(settings, time_batch, title, ours, count, modes, at_least):
 def run(settings):
     folder = settings.folder / "triton"
     folder.mkdir()
-    library = in_process.build(folder / "add" / "libadd.so")
-    (library.parent / "ophost.yaml").write_text(MANIFEST)
+    library = add_plugin(folder / "add")
 
     def ours(a, b):
         return Contender("op(a, b)", {"op": host.ops.add, "a": a, "b": b}).check(a + b)
