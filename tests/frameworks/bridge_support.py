@@ -25,6 +25,15 @@ void slope(const float *dy, float *dx, int64_t n) { while (n--) dx[n] = FACTOR *
 """
 
 
+def in_place_slope(factor):
+    """As times(), with a gradient that writes over the upstream one."""
+    manifest = times(factor)
+    slope = manifest["ops"]["slope"]
+    slope["inputs"]["dy"] = {"type": "float32[N]", "mutable": True}
+    slope |= {"outputs": {"dx": {"inplace": "dy"}}, "args": "ptr dy, ptr dy, int64 N"}
+    return manifest
+
+
 def times(factor, *, output="float32[N]", mutable=False):
     """A manifest for the op `times` and its gradient."""
     x = {"type": "float32[N]", "mutable": mutable}

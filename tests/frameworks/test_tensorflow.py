@@ -87,6 +87,8 @@ def test_an_op_writes_to_a_variable_and_never_to_a_tensor(host, wrap, tf):
     assert v.numpy().tolist() == [3, 4] and w.numpy()[0] > 5
     with pytest.raises(tf.errors.InvalidArgumentError, match=r'"a", which must .* tf.Variable'):
         both(x, w)
+    with pytest.raises(tf.errors.InvalidArgumentError, match="one variable for two inputs"):
+        ophost.tensorflow.wrap(host.ops.bump_both)(v, v)
 
 
 def test_a_stateful_op_runs_once_for_each_call_in_order(host, mode):
@@ -168,6 +170,36 @@ def test_a_kernel_has_gradients_of_the_second_order_too(host, tf):
         noise(2, 3),
         noise(3),
     )
+
+
+def test_an_output_that_a_graph_cannot_differentiate_is_not_left_out(host, tf):
+    code = "void narrow(short *x, short *y) { *y = x[1]; }"
+    op = {"inputs": {"x": "float32[]"}, "outputs": {"y": "bfloat16[]"}, "args": "ptr x, ptr y"}
+    narrow = host.define({"code": code, "ops": {"narrow": op}}).narrow
+    both = ophost.tensorflow.wrap(host.fuse(lambda x: (x * 1, narrow(x))))
+    with pytest.raises(tf.errors.InvalidArgumentError, match="through a tensor of bfloat16"):
+        gradients(tf, lambda x: [tf.cast(y, tf.float32) for y in both(x)], tf.ones(()))
+
+
+def test_forward_mode_is_right_or_refused_and_never_taken_for_zero(host, tf):
+    square = ophost.tensorflow.wrap(host.fuse(lambda x: x * x))
+
+    def tangent(function, x):
+        with tf.autodiff.ForwardAccumulator(x, tf.ones_like(x)) as accumulator:
+            return accumulator.jvp(function(x))
+
+    x = tf.constant([3.0])
+    assert tangent(square, x).numpy().tolist() == [6]
+    with pytest.raises(LookupError, match="no forward-mode gradient"):
+        tf.function(lambda x: tangent(square, x), autograph=False)(x)
+
+
+def test_a_fused_functions_constants_are_checked(host, wrap, tf):
+    cast, x = wrap(host.fuse(lambda x, dtype: x.astype(dtype))), tf.ones(2)
+    assert cast(x, tf.float64).dtype == tf.float64
+    for constant in ([x, x], {}):
+        with pytest.raises(tf.errors.InvalidArgumentError, match="a fused function takes"):
+            cast(x, constant)
 
 
 def test_a_missing_gradient_is_named(host, wrap, tf):

@@ -8,8 +8,9 @@ import pytest
 import torch
 
 import ophost
-from bridge_support import PLUGINS, SWISH, times
+from bridge_support import PLUGINS, SWISH, in_place_slope, times
 from ophost import graph
+from support import run_script, wait_until
 
 _namespaces = (f"test_{number}" for number in itertools.count())
 
@@ -145,6 +146,45 @@ def test_a_registered_gradient_is_used_and_a_missing_one_is_named(host, register
     same(torch.cat([a.grad, b.grad]), upstream)
 
 
+def test_a_gradient_never_writes_to_autograds_tensors(host, register):
+    operator, upstream = register(host.define(times(2)).times), torch.ones(2)
+
+    def slope():
+        x = torch.ones(2, requires_grad=True)
+        return torch.autograd.grad(operator(x), x, upstream)[0]
+
+    same(slope(), torch.full((2,), 2.0))
+    host.define(in_place_slope(3))
+    with pytest.raises(RuntimeError, match="Run the backward pass again"):
+        slope()
+    same(slope(), torch.full((2,), 3.0))
+    same(upstream, torch.ones(2))
+
+
+def test_a_gradient_is_never_older_than_its_forward_pass(tmp_path):
+    def save(factor):
+        (tmp_path / "new").write_text(SWISH.replace("gain[k] *", f"{factor} * gain[k] *"))
+        (tmp_path / "new").rename(tmp_path / "swish.py")
+
+    save(1)
+    with ophost.connect(plugins=tmp_path / "swish.py") as host:
+        swish, x, gain = ophost.torch.register(host, "swish", name="edited"), leaf(1, 1), leaf(1)
+        first = swish(x, gain)
+        [slope] = torch.autograd.grad(first, x)
+        save(2)
+        wait_until(lambda: swish(x, gain) != first)
+        torch.testing.assert_close(torch.autograd.grad(swish(x, gain), x)[0], 2 * slope)
+
+
+def test_an_input_that_is_detached_after_the_call_keeps_its_gradient(register):
+    source, weight = leaf(3), leaf(3)
+    x = source * 1
+    y = register("affine")(x, weight)
+    x.detach_()
+    y.sum().backward()
+    torch.testing.assert_close(source.grad, weight.detach() * 1.5)
+
+
 def test_a_gradient_of_the_wrong_shape_is_refused(host, register):
     manifest = times(2)
     manifest["ops"]["slope"]["outputs"]["dx"] = "float32[1, N]"
@@ -178,6 +218,18 @@ def test_inductor_compiles_once_for_all_sizes_and_follows_a_reload(host, registe
         check(9, 2)
         host.define(times(3))
         check(7, 3)
+
+
+def test_inductors_cache_does_not_outlast_an_operators_shapes(tmp_path):
+    script = """
+        import os, torch
+        os.environ["TORCHINDUCTOR_CACHE_DIR"] = {cache!r}
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 2)  # it logs as it compiles
+        top_k = ophost.torch.register(host, host.op("top_k", k={k}))
+        print(torch.compile(lambda x: top_k(x)[1], fullgraph=True)(torch.arange(4.0)).tolist())
+    """
+    for k, places in ((1, "[3]\n"), (2, "[3, 2]\n")):
+        assert run_script(script.format(cache=str(tmp_path), k=k)) == places
 
 
 def test_sizes_stay_symbols_through_expressions_and_bounds(register):
@@ -272,6 +324,23 @@ def test_bad_input_is_named(host, register):
     for function in (affine, compiled(affine)):
         with pytest.raises(RuntimeError, match=r'input \\?"weight\\?".*int32'):
             function(x, x[0].int())
+
+
+def test_names_that_pytorch_keeps_are_spelt_otherwise_or_refused(host, register):
+    manifest = times(2)
+    for op in manifest["ops"].values():
+        op["attrs"] = dict.fromkeys(["self", "keyset", "NoneType"], "int = 0")
+    operator, x = register(host.define(manifest).times), torch.ones(2, requires_grad=True)
+    compiled(lambda x: operator(x, self_=1, keyset_=2, NoneType_=3))(x).sum().backward()
+    same(x.grad, torch.full((2,), 2.0))
+    for options, words in [
+        ({"name": "name"}, "is taken"),
+        ({"namespace": "aten", "name": "relu"}, "is taken"),
+        ({"namespace": "load_library"}, "another namespace="),
+        ({"name": "if"}, "no name for an operator"),
+    ]:
+        with pytest.raises(ophost.InvalidArgument, match=words):
+            ophost.torch.register(host, "affine", **options)
 
 
 def test_registering_again_moves_the_operator_to_the_new_host(daemon):

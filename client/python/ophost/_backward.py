@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import abc
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from ophost import _gradients
@@ -12,12 +12,14 @@ from ophost._errors import InvalidArgument
 from ophost._fused import Fused
 from ophost._lazy import Lazy
 from ophost._op import Op
-from ophost._pinned import PinnedOp
+from ophost._pinned import PinnedOp, pin
 from ophost._specs import dtype_name
 
 Layout = Sequence[int | None]
 """For each input or output: None if it is absent, ONE, or the length of its list."""
 ONE = -1
+
+_REMEDY = "Run the backward pass again"
 
 
 def layout_of(values: Iterable[Any]) -> Layout:
@@ -52,6 +54,9 @@ class Forward(abc.ABC):
     @abc.abstractmethod
     def lazily(self, *tensors: Lazy) -> list[Lazy]: ...
 
+    def await_graphs(self) -> None:  # noqa: B027
+        """Keeps a graph of its gradient from being older than its own last call."""
+
     def backward(self, n_inputs: int, wanted: Sequence[int]) -> Backward:
         """It is kept, with what it has traced."""
         key = n_inputs, *wanted
@@ -68,7 +73,7 @@ class OpCall(Forward):
     ) -> None:
         self.op, self.inputs, self.outputs, self.keywords = op, inputs, outputs, keywords
         super().__init__(op._connection, op._choices.precise)
-        self._gradient: tuple[object, Callable[..., Any] | None] = None, None
+        self._gradient: tuple[object, Op | None] = None, None
 
     def lazily(self, *tensors: Lazy) -> list[Lazy]:
         if self.op._roles.stateful:  # the graph would have a state of its own
@@ -78,13 +83,20 @@ class OpCall(Forward):
         results = self.op(*nested(self.inputs, tensors), **self.keywords)
         return flat(each_output(results, len(self.outputs)))
 
+    def await_graphs(self) -> None:
+        self.op.await_graphs()
+
     def gradient_op(self) -> Op | None:
-        """Bound once, for as long as it stays the op's gradient."""
+        """Bound once, for as long as it stays the op's gradient.
+
+        One that writes to an input is left to a graph, since autograd may use that tensor again.
+        """
         source = self.connection.gradients.get(self.op.name), self.op.pinned.get("gradient")
         if source != self._gradient[0]:
-            self._gradient = source, _gradients.gradient_of(self.op, self.op.pinned)
+            found = _gradients.gradient_of(self.op, self.op.pinned)
+            self._gradient = source, pin(found, _REMEDY) if isinstance(found, Op) else None
         gradient = self._gradient[1]
-        return gradient if isinstance(gradient, Op) else None
+        return None if gradient is None or gradient._roles.mutables else gradient
 
     def gradients(
         self, gradient: Op, inputs: Sequence[Any], upstream: Sequence[Any], **options: Any
@@ -92,9 +104,13 @@ class OpCall(Forward):
         schema, given = self.op.pinned, nested(self.inputs, inputs)
         attrs = _gradients.defaults_of(schema) | dict(self.op.attrs) | self.keywords
         attrs = {attr["name"]: attrs[attr["name"]] for attr in schema["attrs"]}
-        returned = _gradients.call_gradient(
-            gradient, schema, given, nested(self.outputs, upstream), attrs | options
-        )
+        try:
+            returned = _gradients.call_gradient(
+                gradient, schema, given, nested(self.outputs, upstream), attrs | options
+            )
+        except InvalidArgument:  # perhaps for a reload, which the next binding will follow
+            self._gradient = None, None
+            raise
         return _gradients.checked(schema, given, returned, _describe)
 
 
@@ -113,12 +129,22 @@ class Backward(Forward):
 
     def lazily(self, *tensors: Lazy) -> list[Lazy]:
         inputs = tensors[: self._n_inputs]
-        pairs = zip(self._forward.lazily(*inputs), tensors[self._n_inputs :], strict=True)
+        results = self._forward.lazily(*inputs)
+        for y in (*results, *(inputs[i] for i in self._wanted)):
+            if y.dtype.kind != "f" and not y.dtype.name.startswith(_gradients.EXACT):
+                raise InvalidArgument(
+                    f"no gradient passes through a tensor of {y.dtype.name} in a graph; it needs "
+                    "one op whose gradient is an op that writes to no input"
+                )
+        pairs = zip(results, tensors[self._n_inputs :], strict=True)
         outputs, upstream = zip(*[(y, u) for y, u in pairs if y.dtype.kind == "f"], strict=True)
         gradients: list[Lazy] = _gradients.grad(
             outputs, [inputs[i] for i in self._wanted], upstream
         )
         return gradients
+
+    def await_graphs(self) -> None:
+        self._forward.await_graphs()
 
     def run(self, *tensors: Any, timeout: float | None) -> list[Any]:
         forward = self._forward
@@ -127,4 +153,5 @@ class Backward(Forward):
             inputs, upstream = tensors[: self._n_inputs], tensors[self._n_inputs :]
             gradients = forward.gradients(gradient, inputs, upstream, timeout=timeout)
             return [gradients[i] for i in self._wanted]
+        self.await_graphs()
         return [*self._fused(*tensors, timeout=timeout)]

@@ -50,10 +50,10 @@ def _is_tensor(value: object) -> bool:
     )
 
 
-def _constant(value: Any) -> object:
+def constant_key(value: Any) -> object:
     """As a key, where 1, 1.0 and True differ, and so do the two zeros."""
     if isinstance(value, (tuple, list)):
-        return type(value), *map(_constant, value)
+        return type(value), *map(constant_key, value)
     if _is_tensor(value) and not isinstance(value, np.generic):
         raise InvalidArgument(
             "a fused function takes each tensor as an argument of its own, by position"
@@ -88,14 +88,14 @@ class _Call:
         self.options = {name: keywords.pop(name) for name in _OPTIONS & keywords.keys()}
         self.constants = keywords
         self.tensors, self.shapes = [], []
-        signature: list[object] = [(name, _constant(value)) for name, value in keywords.items()]
+        signature: list[object] = [(name, constant_key(value)) for name, value in keywords.items()]
         for value in arguments:
             if _is_tensor(value):
                 self.tensors.append(value)
                 self.shapes.append(shape := tuple(value.shape))
                 signature.append((value.dtype, *[extent == 1 for extent in shape]))
             else:
-                signature.append(_constant(value))
+                signature.append(constant_key(value))
         self.signature = tuple(signature)
 
     @property

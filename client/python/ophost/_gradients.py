@@ -11,7 +11,7 @@ from ophost._lazy import Lazy, Node, in_order, is_number, lazy
 from ophost._op import Op, bind
 from ophost._roles import SKIP
 
-_EXACT = "bool", "int", "uint", "bytes"  # dtypes that have no gradient
+EXACT = "bool", "int", "uint", "bytes"  # dtypes that have no gradient
 
 
 class GradientMismatch(InvalidArgument, TypeError):
@@ -89,7 +89,7 @@ def checked(
     if isinstance(returned, list) and not (len(inputs) == 1 and isinstance(inputs[0], list)):
         results = returned
     left_off = (describe(x) for given in inputs[len(results) :] for x in _items(given))
-    if len(results) > len(schema["inputs"]) or not all(x.startswith(_EXACT) for x in left_off):
+    if len(results) > len(schema["inputs"]) or not all(x.startswith(EXACT) for x in left_off):
         raise GradientMismatch(f"{subject} gave {len(results)} results, expected {len(inputs)}")
     flat: list[Any] = []
     for declared, given, result in zip(

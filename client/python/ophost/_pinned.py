@@ -12,6 +12,11 @@ from ophost._roles import roles_of
 # The other keys change no call's dtypes, shapes or writes.
 _FIXED_KEYS = ("inputs", "outputs", "attrs", "types", "signatures", "stateful", "infer")
 
+# Any `define` returns only once the connection's graphs have switched, and this one adds no name.
+_IDLE_GRAPH = """graph: |
+  {"inputs": [{"name": "idle", "dtype": "bool", "shape": []}], "nodes": [], "outputs": ["idle"]}
+"""
+
 
 def _written(value: Any) -> str:
     if isinstance(value, list):
@@ -36,11 +41,12 @@ def difference(old: dict[str, Any], new: dict[str, Any]) -> str | None:
 class PinnedOp(Op):
     """From pin(). `run` is its call."""
 
-    __slots__ = ("_checked", "_remedy", "pinned")
+    __slots__ = ("_checked", "_followed", "_remedy", "pinned")
 
     pinned: dict[str, Any]
     """The schema of the last version that was checked."""
     _checked: str | None
+    _followed: str | None
     _remedy: str
 
     def run(self, /, *inputs: Any, **attrs_and_options: Any) -> Any:
@@ -59,6 +65,17 @@ class PinnedOp(Op):
             )
         self.pinned = schema
 
+    def contract(self) -> str:
+        """All that a framework has fixed, as text."""
+        return repr([*map(self.pinned.get, _FIXED_KEYS), dict(self.attrs)])
+
+    def await_graphs(self) -> None:
+        """Graphs switch later than the op. After this they are as new as its last call was."""
+        version = self._checked
+        if version != self._followed:
+            self._connection.define(_IDLE_GRAPH)
+            self._followed = version
+
     def _relearn(self) -> None:
         """It keeps its roles, so a version that would write to another input never runs."""
         self.check()
@@ -73,7 +90,8 @@ def pin(op: Op, remedy: str) -> PinnedOp:
         op._connection, op._graph or op.name, dict(op.attrs), op._choices, threading.local()
     )
     self._attrs, self._choices, self._graph = op._attrs, op._choices, op._graph
-    self.pinned, self._checked, self._remedy = self.schema, None, remedy
+    self.pinned, self._remedy = self.schema, remedy
+    self._checked = self._followed = None
     self._adopt(roles_of(self.pinned))
     return self
 

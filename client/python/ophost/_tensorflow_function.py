@@ -12,7 +12,7 @@ import tensorflow as tf
 from ophost._backward import Forward, Layout, OpCall, each_output, flat, layout_of, nested
 from ophost._errors import Error, InvalidArgument
 from ophost._evaluator import results_in
-from ophost._fused import Fused
+from ophost._fused import Fused, constant_key
 from ophost._graph_state import tracing
 from ophost._lazy import Lazy, Node, graph_dtype
 from ophost._op import Op, frozen
@@ -75,7 +75,8 @@ class _WrappedOp:
 
     def _written(self, inputs: Sequence[Any]) -> list[tuple[Any, bool]]:
         """Each tensor, and whether the op writes to it. It gets a copy of those that it does."""
-        schema, written = self._op.pinned, []
+        schema = self._op.pinned
+        written: list[tuple[Any, bool]] = []
         returned = {output.get("inplace") for output in schema["outputs"]}
         for index, given in enumerate(inputs):
             is_mutable = bool(self._op._roles.mutables >> index & 1)
@@ -85,6 +86,10 @@ class _WrappedOp:
                     raise InvalidArgument(
                         f'op "{self._op.name}" writes to input "{name}", which must therefore be '
                         "a tf.Variable"
+                    )
+                if name and isinstance(x, tf.Variable) and any(w and y is x for y, w in written):
+                    raise InvalidArgument(
+                        f'op "{self._op.name}" got one variable for two inputs that it writes to'
                     )
                 written.append((x, is_mutable))
         return written
@@ -177,7 +182,8 @@ class _WrappedFused:
         is_tensor = [tf.is_tensor(x) or isinstance(x, np.ndarray) for x in arguments]
         pairs = [*zip(arguments, is_tensor, strict=True)]
         tensors = [_tensor(x) for x, yes in pairs if yes]
-        places = tuple(SKIP if yes else frozen(x) for x, yes in pairs)
+        places = tuple(SKIP if yes else _constant("", x) for x, yes in pairs)
+        constant_key((*places, *keywords.values()))  # refuses what the cache could not hash
         call = self._call(_key((places, (*keywords.items(),))))
         is_single = False
 

@@ -77,12 +77,21 @@ def _is_inexact(tensor: Any) -> bool:
     return bool(tensor.dtype.is_floating or tensor.dtype.is_complex)
 
 
+def _guarded(tensor: Any) -> Any:
+    """Inside a graph, forward mode passes a custom gradient by, and would find zeros."""
+    if not _is_inexact(tensor):
+        return tensor
+    return tf.raw_ops.PreventGradient(
+        input=tensor, message="an op of ophost has no forward-mode gradient inside a tf.function"
+    )
+
+
 def apply(step: Step, tensors: Sequence[Any]) -> list[Any]:
     compute = _eagerly if tf.executing_eagerly() else _as_node
     wanted = tuple(i for i, x in enumerate(tensors) if _is_inexact(x))
 
     def with_gradient(*inputs: Any) -> tuple[list[Any], Callable[..., list[Any]]]:
-        outputs = compute(step, inputs)
+        outputs = compute(step, inputs if compute is _eagerly else [*map(_guarded, inputs)])
 
         def gradient(*upstream: Any) -> list[Any]:
             if not any(map(_is_inexact, outputs)):

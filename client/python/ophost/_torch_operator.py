@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import hashlib
 import json
 import threading
 from collections.abc import Sequence
@@ -45,6 +46,14 @@ def _is_inexact(tensor: Any) -> bool:
     return bool(tensor.is_floating_point() or tensor.is_complex())
 
 
+def _check_free(namespace: str, name: str) -> None:
+    operators = getattr(torch.ops, namespace)
+    if type(operators) is not type(torch.ops.aten):
+        raise InvalidArgument(f"torch.ops.{namespace} is PyTorch's own; give another namespace=")
+    if hasattr(operators, name):
+        raise InvalidArgument(f"torch.ops.{namespace}.{name} is taken; give another name=")
+
+
 def register(
     host: Host,
     op: str | Op,
@@ -65,12 +74,14 @@ def register(
     pinned = pin(host.op(op) if isinstance(op, str) else op, _REMEDY)
     name = _torch_schema.spelt(pinned.name) if name is None else name
     for word in (namespace, name):
-        if not (isinstance(word, str) and word.isascii() and word.isidentifier()):
+        is_word = isinstance(word, str) and word.isascii() and word.isidentifier()
+        if not is_word or word == "_" or _torch_schema.spelt(word) != word:
             raise InvalidArgument(f"{word!r} is no name for an operator or its namespace")
     check_timeout(timeout)
     with _lock:
         key = f"{namespace}::{name}"
         if key not in _operators:
+            _check_free(namespace, name)
             _operators[key] = _Operator(namespace, name, pinned)
         _operators[key].serve(pinned, timeout)
     return getattr(getattr(torch.ops, namespace), name)
@@ -97,6 +108,10 @@ class _Operator:
         library.define(name + signature, tags=(torch.Tag.pt2_compliant_tag,))
         library.impl(name, self._run, _ANY_DEVICE)
         torch.library.register_fake(self._key, self._fake, lib=library)
+        # The compiler's cache on disk knows an operator by name, and would give an earlier
+        # process's code for other outputs.
+        digest = hashlib.sha256(op.contract().encode()).hexdigest()
+        torch.compiler.config.cache_key_tag += f" {self._key}={digest}"
         if op._roles.stateful:  # or the compiler would merge, drop and reorder its calls
             library._register_effectful_op(self._key, torch.library.EffectType.ORDERED)
         if self._returned and not op._roles.mutables:
@@ -164,7 +179,7 @@ class _Operator:
         outputs = each_output(output, len(self._returned))
         ctx.layout = layout_of(inputs)
         ctx.call = [self._key, [n or None for n in ctx.layout], layout_of(outputs), keywords]
-        ctx.save_for_backward(*flat(inputs))
+        _save_inputs(ctx, flat(inputs))
 
     def _backward(self, ctx: Any, *upstream: Any) -> Any:
         gradients = nested(ctx.layout, _gradients(ctx, flat(upstream)))
@@ -183,10 +198,15 @@ _library.define(
 )
 
 
+def _save_inputs(ctx: Any, inputs: Sequence[Any]) -> None:
+    """A tensor may be frozen or detached before the backward pass, which still has its edge."""
+    ctx.wanted = [i for i, x in enumerate(inputs) if x.requires_grad]
+    ctx.save_for_backward(*inputs)
+
+
 def _gradients(ctx: Any, upstream: Sequence[Any]) -> list[Any]:
     """One, or None, for each saved tensor."""
-    inputs = ctx.saved_tensors
-    wanted = [i for i, x in enumerate(inputs) if x.requires_grad]
+    inputs, wanted = ctx.saved_tensors, ctx.wanted
     call = json.dumps([*ctx.call, [len(inputs), wanted]])
     found = torch.ops.ophost_autograd.backward([*inputs, *upstream], call)
     by_input = dict(zip(wanted, found, strict=True))
@@ -218,7 +238,7 @@ def _fake_backward(tensors: Sequence[Any], call: str) -> list[Any]:
 
 def _save_backward(ctx: Any, inputs: Sequence[Any], output: Any) -> None:
     ctx.call = json.loads(inputs[1])
-    ctx.save_for_backward(*inputs[0])
+    _save_inputs(ctx, inputs[0])
 
 
 _library.impl("backward", _run_backward, _ANY_DEVICE)

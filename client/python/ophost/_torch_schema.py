@@ -22,10 +22,13 @@ _ARITHMETIC = Arithmetic(
     lambda: torch.library.get_ctx().new_dynamic_size(),
 )
 
+# Words of PyTorch's schemas, and parameters of its functions that pass keywords on.
+_RESERVED = ("Ellipsis", "NoneType", "keyset", "self")
+
 
 def spelt(name: str) -> str:
     """Compiled models are Python text, where an argument cannot be a keyword."""
-    return f"{name}_" if keyword.iskeyword(name) else name
+    return f"{name}_" if keyword.iskeyword(name) or name in _RESERVED else name
 
 
 def returned(schema: dict[str, Any]) -> list[int]:
