@@ -69,10 +69,14 @@ static oph_status write_through(const char *draft, struct oph_pieces content,
     return OPH_OK;
 }
 
+static const char *draft_beside(const char *path)
+{
+    return oph_pool_format("%s/" DRAFT_PREFIX "%s", oph_name_folder(path), oph_hash_random().text);
+}
+
 static oph_status replace_file(const char *path, struct oph_pieces content, oph_error *err)
 {
-    const char *draft =
-        oph_pool_format("%s/" DRAFT_PREFIX "%s", oph_name_folder(path), oph_hash_random().text);
+    const char *draft = draft_beside(path);
     oph_status status = write_through(draft, content, path, err);
     unlink(draft);
     return status;
@@ -88,6 +92,20 @@ static void keep_as(const char *path, const char *before)
         replace_file(before, OPH_ONE_PIECE(old), NULL);
 }
 
+/* If that fails, the way back is as it was. */
+static oph_status replace_and_keep(const char *path, struct oph_pieces content, const char *before,
+                                   oph_error *err)
+{
+    const char *older = draft_beside(path);
+    rename(before, older);
+    keep_as(path, before);
+    oph_status status = replace_file(path, content, err);
+    if (status != OPH_OK && rename(older, before) != 0)
+        unlink(before);
+    unlink(older);
+    return status;
+}
+
 oph_status oph_store_pack(const struct oph_pack *pack, const char *path, const char *held,
                           oph_error *err)
 {
@@ -100,9 +118,8 @@ oph_status oph_store_pack(const struct oph_pack *pack, const char *path, const c
     if (held)
         OPH_TRY(replace_file(hold, OPH_ONE_PIECE(hash), err));
     if (!oph_disk_holds(path, pack->encoded)) {
-        if (!held)
-            keep_as(path, before);
-        oph_status status = replace_file(path, pack->encoded, err);
+        oph_status status = held ? replace_file(path, pack->encoded, err)
+                                 : replace_and_keep(path, pack->encoded, before, err);
         if (status != OPH_OK && held)
             unlink(hold);
         OPH_TRY(status);

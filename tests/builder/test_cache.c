@@ -329,6 +329,22 @@ static void fill_disk(void)
         continue;
 }
 
+TEST(a_version_that_cannot_be_stored_leaves_the_way_back)
+{
+    int packs[] = {read_answer("1"), read_answer("2"), read_answer("3")};
+    if (!mount_small_disk("disk")) {
+        test_skip("mounting a tmpfs in a user namespace is not permitted");
+        return;
+    }
+    GOOD(store_pack(packs[0], "disk/state/pack"));
+    REQUIRE(RUN("cp", "disk/state/pack", "first").status == 0, "cannot copy the pack");
+    GOOD(store_pack(packs[1], "disk/state/pack"));
+    fill_disk();
+    ck_assert_int_eq(store_pack(packs[2], "disk/state/pack").status, OPH_LIMIT_EXCEEDED);
+    ck_assert_uint_eq(count_entries("disk/state"), 2);
+    ck_assert_int_eq(RUN("cmp", "first", "disk/state/pack.before").status, 0);
+}
+
 TEST(a_disk_that_fills_at_any_step_gives_an_error_and_no_partial_file)
 {
     int pack = read_answer("9");
