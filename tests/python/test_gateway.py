@@ -282,7 +282,7 @@ def test_the_calls_that_look_have_the_keys_of_the_manual(peer):
     assert listed["plugins"][0].keys() == keys("name origin path version state error ops")
     assert status.keys() == keys(
         "ready epoch release pid address private state cache threads connections plugins workers "
-        "sandbox gateway"
+        "sandbox gateway building"
     )
     assert status["sandbox"].keys() == keys("mode in_force lacking landlock_abi")
     assert status["gateway"].keys() == keys("state pid restarts error")
