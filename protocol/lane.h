@@ -119,6 +119,9 @@ struct oph_slot {
     char message[OPH_LANE_MESSAGE_SIZE];
 };
 
+/* In `asleep`, for a worker that will wake on the CPU that it has published. */
+#define OPH_ASLEEP_TIED 2
+
 /* One end's state, which changes only when it sleeps or moves. */
 struct oph_lane_end {
     _Atomic uint32_t asleep; /* the peer clears it and sends a byte */
@@ -193,16 +196,17 @@ static inline void oph_lane_claim(const void *word)
 #endif
 }
 
-void oph_lane_wake(struct oph_lane_end *peer, int socket);
+/* True when the peer was tied. */
+bool oph_lane_wake(struct oph_lane_end *peer, int socket);
 
 /* Sets `posted` or `answered`. With oph_lane_doze, this is again a store and a load at each end, so
- * a peer never sleeps on a word that has been set. */
-static inline void oph_lane_publish(_Atomic uint32_t *word, uint32_t number,
+ * a peer never sleeps on a word that has been set. True when it woke one that was tied. */
+static inline bool oph_lane_publish(_Atomic uint32_t *word, uint32_t number,
                                     struct oph_lane_end *peer, int socket)
 {
     atomic_store_explicit(word, number, memory_order_seq_cst);
-    if (OPH_UNLIKELY(atomic_load_explicit(&peer->asleep, memory_order_seq_cst)))
-        oph_lane_wake(peer, socket);
+    return OPH_UNLIKELY(atomic_load_explicit(&peer->asleep, memory_order_seq_cst)) &&
+           oph_lane_wake(peer, socket);
 }
 
 /* Asks to be woken. True when the word is still not set, so that sleeping is safe. */

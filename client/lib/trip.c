@@ -256,7 +256,9 @@ void oph_trip_post(struct oph_trip *trip, uint64_t deadline_ns)
     /* Numbers come round again, so what is there might match. */
     atomic_store_explicit(&slot->withdrawn, trip->number - 1, memory_order_relaxed);
     lane->number = trip->number;
-    oph_lane_publish(&slot->posted, trip->number, &lane->memory->worker, lane->socket);
+    /* Such a worker needs a yield. If we slept, its answer would wake us on an idle CPU. */
+    if (oph_lane_publish(&slot->posted, trip->number, &lane->memory->worker, lane->socket))
+        lane->spinner.n_skips = 0;
 }
 
 /* The op can write to the lane, so neither the status nor the message's end is trusted. */

@@ -1,6 +1,7 @@
 /* Waits for a lane's calls, runs them and answers. */
 #include "lane.h"
 
+#include "bed.h"
 #include "call.h"
 #include "contract.h"
 #include "daemon/device/device.h"
@@ -35,6 +36,7 @@ struct lane {
     uint32_t n_slots;
     int socket;
     struct oph_spinner spinner;
+    struct oph_bed bed;
     uint64_t clock_offset_ns; /* ours minus the client's, or a little more */
     struct oph_tally *tally;  /* of the call that has started, if calls are counted */
     uint64_t clock_ns;        /* when the last call ended, and then when this one was taken up */
@@ -74,6 +76,8 @@ static bool is_kept_awake(const struct lane *lane)
 static bool stay_awake(struct lane *lane, const struct oph_spin_goal *goal)
 {
     atomic_store_explicit(&goal->self->asleep, 0, memory_order_relaxed);
+    oph_bed_hold_off(&lane->bed); /* the next hint too would find the caller at work */
+    oph_bed_step_aside(lane->memory);
     for (unsigned n_spins = 1; !oph_spin_arrived(goal); n_spins++) {
         if (n_spins % SPINS_TO_CLOCK == 0 && (is_superseded() || !is_kept_awake(lane)))
             return true;
@@ -88,6 +92,16 @@ static bool stay_awake(struct lane *lane, const struct oph_spin_goal *goal)
     return true;
 }
 
+static bool sleep_on_socket(struct lane *lane, uint32_t number)
+{
+    if (lane->n_slots > 1) /* whoever submits goes on using its CPU */
+        return oph_lane_drain(lane->socket, 0);
+    oph_bed_enter(&lane->bed, lane->memory);
+    bool is_open = oph_lane_drain(lane->socket, 0);
+    oph_bed_leave(&lane->bed, lane->memory, number);
+    return is_open;
+}
+
 /* False when the lane is to end. */
 static bool await_request(struct lane *lane, struct oph_slot *slot, uint32_t number)
 {
@@ -99,11 +113,12 @@ static bool await_request(struct lane *lane, struct oph_slot *slot, uint32_t num
                                  &memory->client,
                                  slot->data,
                                  OPH_MIN(lane->frame.input_bytes, OPH_INLINE_BYTES)};
+    oph_bed_count_call(&lane->bed, memory);
     if (OPH_LIKELY(oph_spin(&lane->spinner, &goal)))
         return true;
     while (oph_lane_doze(&memory->worker, &slot->posted, number)) {
         if ((is_superseded() && !lane->frame.held) ||
-            !(is_kept_awake(lane) ? stay_awake(lane, &goal) : oph_lane_drain(lane->socket, 0)))
+            !(is_kept_awake(lane) ? stay_awake(lane, &goal) : sleep_on_socket(lane, number)))
             return false;
         if (oph_spin_arrived(&goal))
             break;

@@ -1,4 +1,4 @@
-foreach(name calls tensors memory submit threads type_lists daemon)
+foreach(name calls tensors memory submit threads cpus type_lists daemon)
   ophost_test(${name} LINK test_daemon_support ophost_protocol_headers)
 endforeach()
 target_link_options(test_memory PRIVATE LINKER:--wrap=malloc,--wrap=calloc,--wrap=realloc)

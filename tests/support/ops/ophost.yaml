@@ -33,6 +33,7 @@ ops:
   alone: *scalar
   parallel: *scalar
   threads: *scalar
+  cpus: *scalar
   fail: *scalar
   say: *scalar
   subnormal: *scalar

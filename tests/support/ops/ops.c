@@ -1,5 +1,6 @@
 /* Ops for tests. */
 #include <ophost/op.h>
+#include <sched.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
@@ -84,6 +85,15 @@ SCALAR_OP(pid)
 {
     RESULT = getpid() + ARGUMENT;
     return 0;
+}
+
+/* How many CPUs this thread may use. */
+SCALAR_OP(cpus)
+{
+    cpu_set_t allowed;
+    int status = sched_getaffinity(0, sizeof allowed, &allowed);
+    RESULT = CPU_COUNT(&allowed) + ARGUMENT;
+    return status;
 }
 
 /* The sum of the arguments that this worker has seen. */
