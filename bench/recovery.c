@@ -11,7 +11,8 @@
 
 #define TIMED_RELOADS 41
 #define RELOADS 1000
-#define CACHE_MIB 4
+/* The bundled plugin is in use, so it stays. With its CUDA kernels it takes 6.5 MiB. */
+#define CACHE_MIB 8
 #define DEADLINE_S 0.05
 #define TEXT(number) #number
 #define TEXT_OF(macro) TEXT(macro)
