@@ -5,7 +5,6 @@
 #include "stack_walk.h"
 
 #include <fcntl.h>
-#include <pthread.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/signalfd.h>
@@ -24,27 +23,6 @@ struct oph_quotas oph_quotas;
 static int check_fd = -1, status_fd = -1;
 static pid_t worker_pid;
 static bool wants_core;
-
-static pthread_key_t thread_key;
-static _Atomic int n_threads;
-
-/* A key's destructor runs after those of C++ thread-locals. Release pairs with the wait below. */
-static void uncount_thread(__attribute__((unused)) void *value)
-{
-    atomic_fetch_sub_explicit(&n_threads, 1, memory_order_release);
-}
-
-void oph_guard_count_thread(void)
-{
-    if (pthread_setspecific(thread_key, &n_threads) == 0)
-        atomic_fetch_add_explicit(&n_threads, 1, memory_order_relaxed);
-}
-
-void oph_guard_await_threads(void)
-{
-    while (atomic_load_explicit(&n_threads, memory_order_acquire))
-        usleep(100);
-}
 
 static void blame_this_thread(void)
 {
@@ -88,7 +66,6 @@ static void volunteer_for_oom_kill(void)
 
 oph_status oph_guard_init(const msgpack_object *start, oph_error *err)
 {
-    pthread_key_create(&thread_key, uncount_thread); /* the first, so it cannot fail */
     catch_crashes();
     volunteer_for_oom_kill();
     signal(OPH_SIGNAL_MEMORY, SIG_DFL);

@@ -21,11 +21,6 @@ OPH_MUST_CHECK oph_status oph_guard_init(const msgpack_object *start, oph_error 
 int oph_guard_fd(void);
 void oph_guard_check_quotas(void);
 
-/* Called by a thread that will run ops. oph_guard_await_threads then waits until it has run their
- * thread-local destructors, which must not run beside those that exit() runs. */
-void oph_guard_count_thread(void);
-void oph_guard_await_threads(void);
-
 /* The daemon reports the last line as the cause. */
 __attribute__((noreturn)) void oph_guard_die(const char *message);
 
