@@ -8,37 +8,6 @@
 /* Over the coarsest timer tick. */
 #define SETTLE_NS ((int64_t)(11 * OPH_MS))
 
-oph_status oph_strings_add(struct oph_strings *strings, const char *text, oph_error *err)
-{
-    if ((strings->count & (strings->count - 1)) == 0) {
-        char **items = reallocarray(strings->items, OPH_MAX(strings->count * 2, 1), sizeof *items);
-        if (!items)
-            return oph_error_no_memory(err);
-        strings->items = items;
-    }
-    char *copy = strdup(text);
-    if (!copy)
-        return oph_error_no_memory(err);
-    strings->items[strings->count++] = copy;
-    return OPH_OK;
-}
-
-bool oph_strings_has(const struct oph_strings *strings, const char *text)
-{
-    for (size_t i = 0; i < strings->count; i++)
-        if (oph_streq(strings->items[i], text))
-            return true;
-    return false;
-}
-
-void oph_strings_fini(struct oph_strings *strings)
-{
-    for (size_t i = 0; i < strings->count; i++)
-        free(strings->items[i]);
-    free(strings->items);
-    *strings = (struct oph_strings){0};
-}
-
 oph_status oph_path_join(char out_path[PATH_MAX], const char *folder, const char *name,
                          oph_error *err)
 {
@@ -120,17 +89,6 @@ oph_status oph_find_prefix(char out_prefix[PATH_MAX], const char *relative, oph_
                          relative);
 }
 
-static int compare_strings(const void *a, const void *b)
-{
-    return strcmp(*(char *const *)a, *(char *const *)b);
-}
-
-static void sort_from(struct oph_strings *strings, size_t first)
-{
-    if (strings->count > first)
-        qsort(strings->items + first, strings->count - first, sizeof(char *), compare_strings);
-}
-
 size_t oph_kernel_stem_length(const char *path)
 {
     const char *suffix = strrchr(path, '.');
@@ -199,7 +157,7 @@ static oph_status list_folder(DIR *folder, const char *path, struct oph_strings 
             OPH_TRY(oph_strings_add(list, child, err));
     }
     /* Too many are no error, since none of them need be a plugin. */
-    sort_from(&files, 0);
+    oph_strings_sort_from(&files, 0);
     for (size_t i = 0; i < OPH_MIN(files.count, OPH_MAX_PLUGINS); i++)
         OPH_TRY(oph_strings_add(out_plugins, files.items[i], err));
     return OPH_OK;
@@ -224,7 +182,7 @@ oph_status oph_find_plugins(const char *path, struct oph_strings *out_plugins,
     size_t first = out_plugins->count;
     oph_status status = list_folder(folder, absolute, out_plugins, out_others, err);
     closedir(folder);
-    sort_from(out_plugins, first);
+    oph_strings_sort_from(out_plugins, first);
     return status;
 }
 

@@ -2,7 +2,7 @@
 #ifndef OPH_FILES_H
 #define OPH_FILES_H
 
-#include "protocol/base.h"
+#include "protocol/string_list.h"
 
 #include <limits.h>
 
@@ -18,18 +18,6 @@
 #define OPH_TRACER_PATH "libexec/ophost/ophost-tracer"
 #define OPH_BUNDLED_PATH "libexec/ophost/bundled"
 #define OPH_INCLUDE_PATH "include"
-
-/* A growing list that owns its strings. All zero is empty. */
-struct oph_strings {
-    char **items;
-    size_t count;
-};
-
-OPH_MUST_CHECK oph_status oph_strings_add(struct oph_strings *strings, const char *text,
-                                          oph_error *err);
-bool oph_strings_has(const struct oph_strings *strings, const char *text);
-void oph_strings_fini(struct oph_strings *strings);
-#define OPH_STRINGS(name) OPH_AUTO(oph_strings_fini) struct oph_strings name = {0}
 
 OPH_MUST_CHECK oph_status oph_path_join(char out_path[PATH_MAX], const char *folder,
                                         const char *name, oph_error *err);

@@ -45,17 +45,11 @@ static void add_parents(struct oph_scan *scan, const char *path)
         add_parent(scan, real);
 }
 
-static int compare_paths(const void *a, const void *b)
-{
-    return strcmp(*(char *const *)a, *(char *const *)b);
-}
-
 static void stamp_folders(struct oph_scan *scan)
 {
     char **items = scan->folders.items;
     size_t kept = 0;
-    if (items)
-        qsort(items, scan->folders.count, sizeof *items, compare_paths);
+    oph_strings_sort_from(&scan->folders, 0);
     scan->folder_stamps = oph_need(calloc(scan->folders.count + 1, sizeof(int64_t)));
     for (size_t i = 0; items && i < scan->folders.count; i++) {
         if (kept && oph_streq(items[kept - 1], items[i])) {
