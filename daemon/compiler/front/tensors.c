@@ -53,29 +53,13 @@ bool oph_is_tensor_maker(const struct oph_lowering *lowering, const struct oph_s
     return oph_calls_intrinsic(lowering, node, "output_tensor allocate");
 }
 
-/* The same value from inputs' extents and attributes alone, or NULL. */
-static const struct oph_expr *in_given_terms(const struct oph_expr *expr, int *budget)
-{
-    if (--*budget < 0 || !expr->is_stable)
-        return NULL;
-    if (expr->op == OPH_X_VARIABLE && expr->var->definition)
-        return in_given_terms(expr->var->definition, budget);
-    if (expr->op == OPH_X_VARIABLE)
-        return expr->var->is_extent || expr->var->is_attr ? expr : NULL;
-    const struct oph_expr *operands[3] = {0};
-    for (int i = 0; i < expr->n_operands; i++)
-        if (!(operands[i] = in_given_terms(expr->operands[i], budget)))
-            return NULL;
-    return expr->n_operands ? oph_expr_like(expr, operands) : expr;
-}
-
 static const struct oph_expr *read_extent(struct oph_lowering *lowering,
                                           const struct oph_token *name, int axis,
                                           struct oph_term item, bool is_output)
 {
     int budget = MAX_SHAPE_NODES;
     const struct oph_expr *value =
-        in_given_terms(oph_need_integer(lowering, item, "an extent"), &budget);
+        oph_expr_expand(oph_need_integer(lowering, item, "an extent"), true, &budget);
     if (!value || (is_output && item.is_of_rank)) {
         oph_fail_at(&lowering->failure, item.spot, "%s",
                     value        ? "an output's shape cannot rest on len(t.shape); count from the "

@@ -151,12 +151,6 @@ static void activate(void *has_changed, struct oph_stmt *stmt)
     *(bool *)has_changed = true;
 }
 
-static void deactivate(__attribute__((unused)) void *arg, struct oph_stmt *stmt)
-{
-    if (oph_stmt_declares(stmt))
-        stmt->var->replacement = NULL;
-}
-
 static struct oph_stmt *with_tangents(const struct oph_stmt *list)
 {
     OPH_BLOCK(block);
@@ -197,7 +191,7 @@ static expr_t derive(struct oph_graph *graph, const struct oph_formula *formula,
     }
     oph_block_add(block, with_tangents(formula->body));
     expr_t tangent = dual_of(block, result).tangent;
-    oph_stmt_visit(all, deactivate, NULL);
+    oph_stmt_forget_replacements(all);
     return tangent;
 }
 

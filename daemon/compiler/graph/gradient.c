@@ -131,8 +131,7 @@ static struct oph_origin *gradient_origin(struct oph_origin *origin)
         const char *label = oph_pool_format("the gradient of %.200s", origin->spot.at);
         origin->gradient = oph_pool_alloc(sizeof *origin);
         *origin->gradient = (struct oph_origin){oph_pool_format("d_%s", origin->name),
-                                                {"graph", label, label, origin->spot.line},
-                                                .of = origin};
+                                                .spot = {"graph", label, label, origin->spot.line}};
     }
     return origin->gradient;
 }

@@ -4,24 +4,9 @@
 
 #define MAX_EXTENT_NODES 128
 
-static const struct oph_expr *expand(const struct oph_expr *expr, int *budget)
-{
-    if (--*budget < 0 || !expr->is_stable)
-        return NULL;
-    if (expr->op == OPH_X_VARIABLE && expr->var->definition)
-        return expand(expr->var->definition, budget);
-    if (expr->op == OPH_X_VARIABLE)
-        return expr->var->is_extent ? expr : NULL;
-    const struct oph_expr *operands[3] = {0};
-    for (int i = 0; i < expr->n_operands; i++)
-        if (!(operands[i] = expand(expr->operands[i], budget)))
-            return NULL;
-    return expr->n_operands ? oph_expr_like(expr, operands) : expr;
-}
-
 const struct oph_expr *oph_in_extents(const struct oph_expr *expr)
 {
-    return expand(expr, &(int){MAX_EXTENT_NODES});
+    return oph_expr_expand(expr, false, &(int){MAX_EXTENT_NODES});
 }
 
 static void substitute(__attribute__((unused)) void *arg, struct oph_stmt *stmt)

@@ -23,8 +23,8 @@ struct oph_dim {
 /* A node of the text, or its gradient. */
 struct oph_origin {
     const char *name;
-    struct oph_spot spot;             /* its number, as the line, and what it says */
-    struct oph_origin *gradient, *of; /* which lead to each other */
+    struct oph_spot spot;        /* its number, as the line, and what it says */
+    struct oph_origin *gradient; /* made on first use */
     uint64_t stamp;
 };
 

@@ -200,6 +200,9 @@ const struct oph_expr *oph_expr_like(const struct oph_expr *like,
 const struct oph_expr *oph_expr_rewrite(const struct oph_expr *expr);
 const struct oph_expr *oph_expr_replace(const struct oph_expr *expr, const struct oph_expr *part,
                                         const struct oph_expr *with);
+/* The same value from inputs' extents alone, and attributes if asked; or NULL. Each node takes one
+ * from the budget, which is below 0 if it ran out. */
+const struct oph_expr *oph_expr_expand(const struct oph_expr *expr, bool with_attrs, int *budget);
 
 /* Calls it for the expression and each of its parts. */
 typedef void oph_expr_visitor(void *arg, const struct oph_expr *expr);

@@ -90,3 +90,18 @@ const struct oph_expr *oph_expr_rewrite(const struct oph_expr *expr)
 {
     return oph_expr_replace(expr, NULL, NULL);
 }
+
+const struct oph_expr *oph_expr_expand(const struct oph_expr *expr, bool with_attrs, int *budget)
+{
+    if (--*budget < 0 || !expr->is_stable)
+        return NULL;
+    if (expr->op == OPH_X_VARIABLE && expr->var->definition)
+        return oph_expr_expand(expr->var->definition, with_attrs, budget);
+    if (expr->op == OPH_X_VARIABLE)
+        return expr->var->is_extent || (with_attrs && expr->var->is_attr) ? expr : NULL;
+    const struct oph_expr *operands[3] = {0};
+    for (int i = 0; i < expr->n_operands; i++)
+        if (!(operands[i] = oph_expr_expand(expr->operands[i], with_attrs, budget)))
+            return NULL;
+    return expr->n_operands ? oph_expr_like(expr, operands) : expr;
+}

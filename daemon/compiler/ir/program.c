@@ -168,9 +168,14 @@ static void forget_replacement(__attribute__((unused)) void *arg, struct oph_stm
         stmt->var->replacement = NULL;
 }
 
+void oph_stmt_forget_replacements(struct oph_stmt *stmt)
+{
+    oph_stmt_visit(stmt, forget_replacement, NULL);
+}
+
 struct oph_stmt *oph_stmt_clone(struct oph_stmt *stmt)
 {
     struct oph_stmt *twin = copy(stmt);
-    oph_stmt_visit(stmt, forget_replacement, NULL);
+    oph_stmt_forget_replacements(stmt);
     return twin;
 }

@@ -168,6 +168,8 @@ void oph_stmt_replace(struct oph_stmt *stmt, const struct oph_expr *part,
                       const struct oph_expr *with);
 /* Gives a fresh stamp to each variable and array that it declares or assigns. */
 uint64_t oph_stmt_stamp(struct oph_stmt *stmt);
+/* Those of the variables that it declares. */
+void oph_stmt_forget_replacements(struct oph_stmt *stmt);
 /* The copy has variables of its own for those that the statement declares, and applies the
  * replacements of the others. */
 struct oph_stmt *oph_stmt_clone(struct oph_stmt *stmt);

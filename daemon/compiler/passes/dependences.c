@@ -7,7 +7,6 @@
 #define MAX_REDUCTIONS 32
 
 struct scalars {
-    const struct oph_program *program;
     struct oph_loop *loop;
     uint64_t declared;
 };
@@ -78,7 +77,7 @@ static void note_other_uses(void *arg, struct oph_stmt *stmt)
 static void check_scalars(const struct oph_program *program, struct oph_stmt *stmt)
 {
     struct oph_loop *loop = &stmt->loop;
-    oph_stmt_visit(stmt, note_scalar, &(struct scalars){program, loop, oph_fresh_stamp()});
+    oph_stmt_visit(stmt, note_scalar, &(struct scalars){loop, oph_fresh_stamp()});
     oph_stmt_visit(stmt, note_other_uses, loop);
     for (size_t i = 0; i < loop->n_reductions && program->precise && !loop->dependence; i++)
         if (oph_type_is_float(loop->reductions[i].var->type))

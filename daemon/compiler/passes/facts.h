@@ -58,10 +58,8 @@ void oph_facts_walk_program(struct oph_program *program, oph_facts_visitor *visi
 bool oph_prove(struct oph_facts *facts, struct oph_polynomial p);
 bool oph_prove_at_most(struct oph_facts *facts, const struct oph_expr *a, const struct oph_expr *b);
 bool oph_prove_condition(struct oph_facts *facts, const struct oph_expr *condition);
-/* A condition that can be tested inside only `depth` loops, and under which p >= 0. It is false
- * where none was found. A depth below 0 allows only a constant. */
-const struct oph_expr *oph_prove_under(struct oph_facts *facts, struct oph_polynomial p, int depth);
-/* The same for an index being in range. */
+/* A condition that can be tested inside only `depth` loops, and under which the index is in range.
+ * It is false where none was found. A depth below 0 allows only a constant. */
 const struct oph_expr *oph_prove_in_range(struct oph_facts *facts, const struct oph_expr *index,
                                           const struct oph_expr *extent, int depth);
 /* An upper bound with a `direction` of 1, and a lower with -1. It has no atom that is deeper than

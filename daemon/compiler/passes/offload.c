@@ -3,17 +3,11 @@
  * reads back what that assigns. */
 #include "passes.h"
 
-static void uncount_read(__attribute__((unused)) void *arg, const struct oph_expr *expr)
-{
-    if (expr->op == OPH_X_VARIABLE)
-        expr->var->n_reads--;
-}
-
 /* What it declares for later statements is declared before it, and assigned in it. */
 static void add_stage(struct oph_block *block, struct oph_stmt *list)
 {
     OPH_EACH (stmt, list)
-        oph_stmt_visit_exprs(stmt, uncount_read, NULL);
+        oph_uncount_reads(stmt);
     OPH_EACH (stmt, list) {
         struct oph_var *var = stmt->var;
         if ((stmt->kind != OPH_S_LET && stmt->kind != OPH_S_INDEX) ||

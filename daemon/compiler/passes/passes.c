@@ -32,6 +32,17 @@ void oph_count_reads(struct oph_program *program)
         oph_stmt_visit_exprs(stmt, count_read, NULL);
 }
 
+static void uncount_read(__attribute__((unused)) void *arg, const struct oph_expr *expr)
+{
+    if (expr->op == OPH_X_VARIABLE)
+        expr->var->n_reads--;
+}
+
+void oph_uncount_reads(struct oph_stmt *stmt)
+{
+    oph_stmt_visit_exprs(stmt, uncount_read, NULL);
+}
+
 double oph_expr_cost(const struct oph_expr *expr)
 {
     double cost = oph_operator_cost(expr->op);

@@ -41,6 +41,8 @@ void oph_run_passes(struct oph_program *program);
 
 /* Counts in each variable's n_reads. */
 void oph_count_reads(struct oph_program *program);
+/* Takes one statement's reads out of those counts. */
+void oph_uncount_reads(struct oph_stmt *stmt);
 /* About how many simple operations an expression is. */
 double oph_expr_cost(const struct oph_expr *expr);
 /* What a part of the reduction starts from. */

@@ -159,7 +159,9 @@ static const struct oph_expr *prove(struct oph_facts *facts, struct oph_polynomi
     return test;
 }
 
-const struct oph_expr *oph_prove_under(struct oph_facts *facts, struct oph_polynomial p, int depth)
+/* As oph_prove_in_range, for p >= 0. */
+static const struct oph_expr *prove_under(struct oph_facts *facts, struct oph_polynomial p,
+                                          int depth)
 {
     facts->fuel = FUEL;
     return prove(facts, p, depth) ?: truth(false);
@@ -167,7 +169,7 @@ const struct oph_expr *oph_prove_under(struct oph_facts *facts, struct oph_polyn
 
 bool oph_prove(struct oph_facts *facts, struct oph_polynomial p)
 {
-    return oph_is_integer(oph_prove_under(facts, p, -1), 1);
+    return oph_is_integer(prove_under(facts, p, -1), 1);
 }
 
 bool oph_prove_at_most(struct oph_facts *facts, const struct oph_expr *a, const struct oph_expr *b)
@@ -197,11 +199,11 @@ const struct oph_expr *oph_prove_in_range(struct oph_facts *facts, const struct 
     struct oph_polynomial limit = exact(facts, extent);
     for (int is_modular = 1; is_modular >= 0; is_modular--) {
         struct oph_polynomial p = oph_polynomial_of(facts, index, is_modular);
-        const struct oph_expr *low = oph_prove_under(facts, p, depth);
+        const struct oph_expr *low = prove_under(facts, p, depth);
         if (oph_is_integer(low, 0))
             continue;
         const struct oph_expr *high =
-            oph_prove_under(facts, oph_polynomial_add(limit, -1, p, -1), depth);
+            prove_under(facts, oph_polynomial_add(limit, -1, p, -1), depth);
         if (!oph_is_integer(high, 0))
             return both(low, high);
     }

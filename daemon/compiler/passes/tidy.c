@@ -1,12 +1,6 @@
 /* Removes dead code, and recognises `if x > top: top = x`. */
 #include "passes.h"
 
-static void uncount_read(__attribute__((unused)) void *arg, const struct oph_expr *expr)
-{
-    if (expr->op == OPH_X_VARIABLE)
-        expr->var->n_reads--;
-}
-
 static void make_extreme(struct oph_stmt *stmt)
 {
     const struct oph_stmt *set = stmt->body;
@@ -52,7 +46,7 @@ static struct oph_stmt *tidy(struct oph_stmt *list)
         if (stmt->kind == OPH_S_IF && oph_is_constant(stmt->value))
             oph_stmts_insert(&kept, stmt->value->integer ? stmt->body : stmt->otherwise);
         else if (is_dead(stmt))
-            oph_stmt_visit_exprs(stmt, uncount_read, NULL);
+            oph_uncount_reads(stmt);
         else
             oph_stmts_insert(&kept, stmt);
     }
