@@ -62,12 +62,24 @@ oph_status oph_cache_need_scratch(struct oph_cache *cache, oph_error *err)
     return oph_cache_lock(cache, cache->scratch, &cache->scratch_lock, err);
 }
 
+const char *oph_cache_scratch_path(const struct oph_cache *cache, const char *name)
+{
+    return oph_pool_format("%s/%s", cache->scratch, name);
+}
+
+oph_status oph_cache_write_scratch(const struct oph_cache *cache, const char *name,
+                                   const char *text, oph_error *err)
+{
+    struct oph_bytes bytes = {text, strlen(text)};
+    return oph_disk_write(oph_cache_scratch_path(cache, name), OPH_ONE_PIECE(bytes), err);
+}
+
 oph_status oph_cache_publish(struct oph_cache *cache, const char *path, struct oph_pieces content,
                              oph_error *err)
 {
     OPH_TRY(oph_cache_need_scratch(cache, err));
     unlink(size_note(cache->version));
-    const char *draft = oph_pool_format("%s/draft", cache->scratch);
+    const char *draft = oph_cache_scratch_path(cache, "draft");
     OPH_TRY(oph_disk_write(draft, content, err));
     /* gcc's #pragma once knows two copies of a header by their content and time. */
     OPH_AUTO_CLOSE int fd = open(draft, O_RDONLY | O_CLOEXEC);

@@ -32,6 +32,10 @@ const char *oph_cache_path(const struct oph_cache *cache, const char *name);
 
 /* Makes cache->scratch, a folder of this builder's own. */
 OPH_MUST_CHECK oph_status oph_cache_need_scratch(struct oph_cache *cache, oph_error *err);
+/* These two need it made. */
+const char *oph_cache_scratch_path(const struct oph_cache *cache, const char *name);
+OPH_MUST_CHECK oph_status oph_cache_write_scratch(const struct oph_cache *cache, const char *name,
+                                                  const char *text, oph_error *err);
 /* Puts a file in place, whole or not at all. */
 OPH_MUST_CHECK oph_status oph_cache_publish(struct oph_cache *cache, const char *path,
                                             struct oph_pieces content, oph_error *err);

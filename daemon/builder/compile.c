@@ -29,14 +29,13 @@ enum declaration {
 
 static const char *scratch_path(const struct compilation *run, const char *name)
 {
-    return oph_pool_format("%s/%s", run->workshop->cache->scratch, name);
+    return oph_cache_scratch_path(run->workshop->cache, name);
 }
 
 static oph_status write_scratch(const struct compilation *run, const char *name, const char *text,
                                 oph_error *err)
 {
-    struct oph_bytes bytes = {text, strlen(text)};
-    return oph_disk_write(scratch_path(run, name), OPH_ONE_PIECE(bytes), err);
+    return oph_cache_write_scratch(run->workshop->cache, name, text, err);
 }
 
 /* Makes the compiler count lines as the manifest does. */
@@ -107,7 +106,7 @@ static void unescape(char *path)
 oph_status oph_compile_note_inputs(const struct oph_cache *cache, struct oph_compiled *compiled,
                                    oph_error *err)
 {
-    const char *depfile = oph_pool_format("%s/inputs.d", cache->scratch);
+    const char *depfile = oph_cache_scratch_path(cache, "inputs.d");
     struct oph_bytes text;
     OPH_TRY(oph_disk_read(depfile, MAX_DEPFILE_BYTES, &text, err));
     unlink(depfile);

@@ -16,16 +16,16 @@
  * {job: "read", name, path | manifest | fd}
  *     Puts a version into the cache, and checks all of its manifest. It comes from `path`, a
  *     plugin's absolute folder or kernel file; from `manifest`, YAML or JSON text with no folder;
- * or from a pack.
+ *     or from a pack.
  *  -> {hash, version, group, data: [name], files: [{path, stamp}], examples,
  *      ops: [{name, schema, reentrant, first_variant, abi, args, returns, status,
  *             hooks: {infer, check, create, destroy}, signature_names: [combination],
  *             devices: {KIND: {abi to hooks, grid, block, shared_bytes, waits_for_device}}}]}
  *     and as fd the cache's pack, read-only, with a shared flock. That is the pin: the
  *     version stays in the cache while the fd is open. `version` is "HASH" or "LABEL+HASH", with 12
- * digits of `hash`. `group`, and `abi` to `status`, are text or nil. `hooks` has the symbol of each
- *     hook that the op has, which is the same in every variant's library. `files` is empty without
- *     `path`; else it has every path that was read, or looked for and missing, with its
+ *     digits of `hash`. `group`, and `abi` to `status`, are text or nil. `hooks` has the symbol of
+ *     each hook that the op has, which is the same in every variant's library. `files` is empty
+ *     without `path`; else it has every path that was read, or looked for and missing, with its
  *     oph_file_stamp from before. protocol/testing.h gives the form of `examples`.
  *  -> {error, files, op_names: [name], unmarked}, with as many of the ops' names as could be told.
  *     A graph that calls ops fails with `needs`, their names, until it is read with
@@ -57,8 +57,8 @@
  *
  * {job: "store", destination, held} with a pack as fd
  *     Copies the pack there, durably and atomically, and makes the folders on the way. The pack
- * that it replaces stays, under OPH_BEFORE_SUFFIX. In a rollback none does, and the hash `held` is
- *     written under OPH_HELD_SUFFIX; otherwise that file is removed.
+ *     that it replaces stays, under OPH_BEFORE_SUFFIX. In a rollback none does, and the hash `held`
+ *     is written under OPH_HELD_SUFFIX; otherwise that file is removed.
  *  -> {}
  *
  * {job: "pack", name, path} with a writable memfd as fd
@@ -101,5 +101,23 @@
 #define OPH_MAX_VERSION_FILES 20000
 #define OPH_MAX_VERSION_LABEL 48
 #define OPH_VERSION_HASH_DIGITS 12
+
+enum oph_hook {
+    OPH_HOOK_INFER,
+    OPH_HOOK_CHECK,
+    OPH_HOOK_CREATE,
+    OPH_HOOK_DESTROY,
+    OPH_HOOK_COUNT
+};
+
+/* Its key in a manifest, and in an op's `hooks`. */
+static inline const char *oph_hook_key(enum oph_hook hook)
+{
+    static const char *const keys[OPH_HOOK_COUNT] = {[OPH_HOOK_INFER] = "infer",
+                                                     [OPH_HOOK_CHECK] = "check",
+                                                     [OPH_HOOK_CREATE] = "create",
+                                                     [OPH_HOOK_DESTROY] = "destroy"};
+    return keys[hook];
+}
 
 #endif

@@ -10,10 +10,10 @@ static void put_hooks(struct oph_writer *reply, const struct oph_manifest_op *op
     for (size_t i = 0; i < OPH_HOOK_COUNT; i++)
         if (op->hooks[i])
             oph_put_str(
-                reply, oph_hook_keys[i],
+                reply, oph_hook_key(i),
                 oph_pool_format("%s%s", compiles ? OPH_NATIVE_PREFIX : "", op->hooks[i]->text));
     if (op->graph && op->summary->infers)
-        oph_put_str(reply, oph_hook_keys[OPH_HOOK_INFER], OPH_GRAPH_INFER_SYMBOL);
+        oph_put_str(reply, oph_hook_key(OPH_HOOK_INFER), OPH_GRAPH_INFER_SYMBOL);
     oph_put_end(reply);
 }
 

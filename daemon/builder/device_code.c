@@ -20,11 +20,6 @@ static const char opencl_types[] =
     "typedef uchar uint8_t; typedef ushort uint16_t; typedef uint uint32_t;\n"
     "typedef ulong uint64_t;\n";
 
-static const char *in_scratch(const struct oph_workshop *workshop, const char *name)
-{
-    return oph_pool_format("%s/%s", workshop->cache->scratch, name);
-}
-
 static const char *link_name(size_t index)
 {
     return oph_pool_format("headers-%zu", index);
@@ -34,7 +29,7 @@ oph_status oph_device_code_begin(const struct oph_workshop *workshop,
                                  const struct oph_recipe *recipe, oph_error *err)
 {
     for (size_t i = 0; i < recipe->header_folders.count; i++) {
-        const char *link = in_scratch(workshop, link_name(i));
+        const char *link = oph_cache_scratch_path(workshop->cache, link_name(i));
         if ((unlink(link) != 0 && errno != ENOENT) ||
             symlink(recipe->header_folders.items[i], link) != 0)
             return oph_error_errno(err, OPH_UNAVAILABLE, "cannot write %s", link);
@@ -60,8 +55,7 @@ static oph_status write_unit(const struct oph_workshop *workshop, const struct o
         oph_words_add(&lines, oph_pool_format("#include \"%s\"", files.items[i]));
     }
     const char *text = oph_pool_format("%s\n", oph_words_join(&lines, "\n"));
-    struct oph_bytes bytes = {text, strlen(text)};
-    return oph_disk_write(in_scratch(workshop, name), OPH_ONE_PIECE(bytes), err);
+    return oph_cache_write_scratch(workshop->cache, name, text, err);
 }
 
 static void add_links(struct oph_words *arguments, const struct oph_recipe *recipe)
@@ -100,8 +94,10 @@ static oph_status copy_ptx(const struct oph_workshop *workshop, const char *sour
 {
     struct oph_bytes text, none = {"", 0};
     OPH_TRY(oph_disk_read(source, OPH_MAX_VERSION_BYTES, &text, err));
-    OPH_TRY(oph_disk_write(in_scratch(workshop, PTX_UNIT), OPH_ONE_PIECE(text), err));
-    return oph_disk_write(in_scratch(workshop, "inputs.d"), OPH_ONE_PIECE(none), err);
+    OPH_TRY(oph_disk_write(oph_cache_scratch_path(workshop->cache, PTX_UNIT), OPH_ONE_PIECE(text),
+                           err));
+    return oph_disk_write(oph_cache_scratch_path(workshop->cache, "inputs.d"), OPH_ONE_PIECE(none),
+                          err);
 }
 
 static oph_status run_nvcc(const struct oph_workshop *workshop, const struct oph_recipe *recipe,
@@ -117,7 +113,7 @@ static oph_status run_nvcc(const struct oph_workshop *workshop, const struct oph
     add_links(&arguments, recipe);
     OPH_WORDS_ADD(&arguments, "-MD", "-MP", "-MF", "inputs.d", stage, unit, "-o", "unit.out");
     OPH_TRY(run(workshop, recipe, arguments, source, "nvcc failed", err));
-    return rename(in_scratch(workshop, "unit.out"), output) == 0
+    return rename(oph_cache_scratch_path(workshop->cache, "unit.out"), output) == 0
                ? OPH_OK
                : oph_error_errno(err, OPH_BUILD_ERROR, "nvcc left no output");
 }
@@ -141,7 +137,7 @@ static oph_status make_fatbin(const struct oph_workshop *workshop, const struct 
                               const struct oph_words *sources, const char **out_symbol,
                               oph_error *err)
 {
-    const char *program = in_scratch(workshop, OPH_PROGRAM_FILE);
+    const char *program = oph_cache_scratch_path(workshop->cache, OPH_PROGRAM_FILE);
     if (!recipe->op->launch.grid)
         return run_nvcc(workshop, recipe, sources->items[0], "", "-fatbin", program, err);
     for (size_t i = 0; i < sources->count; i++) {
@@ -171,7 +167,8 @@ static oph_status make_binary(const struct oph_workshop *workshop, const struct 
     struct oph_words options = {0}, arguments = {0};
     oph_words_extend(&options, &recipe->compile[OPH_LANGUAGE_OPENCL]);
     add_links(&options, recipe);
-    const char *program, *listing = in_scratch(workshop, OPH_PROGRAM_FILE ".parameters");
+    const char *program,
+        *listing = oph_cache_scratch_path(workshop->cache, OPH_PROGRAM_FILE ".parameters");
     OPH_TRY(oph_drivers_program(&program, err));
     OPH_WORDS_ADD(&arguments, program, "compile", oph_pool_format("%d", recipe->device.device_id),
                   "unit.cl", OPH_PROGRAM_FILE, oph_words_join(&options, " "));

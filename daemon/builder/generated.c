@@ -69,12 +69,6 @@ oph_status oph_generated_plan(struct oph_workshop *workshop, const struct oph_ma
     return OPH_OK;
 }
 
-static oph_status write_text(const char *path, const char *text, oph_error *err)
-{
-    struct oph_bytes bytes = {text, strlen(text)};
-    return oph_disk_write(path, OPH_ONE_PIECE(bytes), err);
-}
-
 /* OpenCL's compiler does not say what it has read. */
 static void note_runtime(const struct oph_workshop *workshop, struct oph_compiled *compiled)
 {
@@ -89,9 +83,9 @@ static oph_status compile_device(const struct oph_workshop *workshop,
                                  oph_error *err)
 {
     bool is_cuda = recipe->op->kind == OPH_DEVICE_CUDA;
-    const char *source =
-        oph_pool_format("%s/kernel.%s", workshop->cache->scratch, is_cuda ? "cu" : "cl");
-    OPH_TRY(write_text(source, recipe->generated.device, err));
+    const char *name = is_cuda ? "kernel.cu" : "kernel.cl";
+    const char *source = oph_cache_scratch_path(workshop->cache, name);
+    OPH_TRY(oph_cache_write_scratch(workshop->cache, name, recipe->generated.device, err));
     OPH_TRY(oph_device_code_begin(workshop, recipe, err));
     OPH_TRY(oph_device_code_program(workshop, recipe, &(struct oph_words){&source, 1},
                                     &compiled->symbol, err));
@@ -105,15 +99,16 @@ oph_status oph_generated_compile(const struct oph_workshop *workshop,
 {
     struct oph_cache *cache = workshop->cache;
     OPH_TRY(oph_cache_need_scratch(cache, err));
-    *out_compiled = (struct oph_compiled){
-        .library = oph_pool_format("%s/library.so", cache->scratch), .symbol = recipe->symbol};
+    *out_compiled = (struct oph_compiled){.library = oph_cache_scratch_path(cache, "library.so"),
+                                          .symbol = recipe->symbol};
     clock_gettime(CLOCK_REALTIME, &out_compiled->started);
     if (recipe->generated.device)
         OPH_TRY(compile_device(workshop, recipe, out_compiled, err));
-    OPH_TRY(write_text(oph_pool_format("%s/" HOST_FILE, cache->scratch),
-                       oph_pool_format("%s\n%s", recipe->generated.host,
-                                       oph_device_code_glue(recipe->generated.device, false)),
-                       err));
+    OPH_TRY(oph_cache_write_scratch(
+        cache, HOST_FILE,
+        oph_pool_format("%s\n%s", recipe->generated.host,
+                        oph_device_code_glue(recipe->generated.device, false)),
+        err));
 
     struct oph_command command = {.folder = cache->scratch, .scratch = cache->scratch};
     oph_words_extend(&command.arguments, &recipe->compile[OPH_LANGUAGE_C]);

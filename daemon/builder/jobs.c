@@ -50,9 +50,9 @@ static oph_status confine_with(const char *writable, bool moves_files, int devic
                              err);
 }
 
-static oph_status confine(const char *writable, bool moves_files, oph_error *err)
+static oph_status confine(const char *writable, oph_error *err)
 {
-    return confine_with(writable, moves_files, 0, err);
+    return confine_with(writable, false, 0, err);
 }
 
 /* A folder must exist before the sandbox can open it, and a damaged pack is to leave none behind.
@@ -63,7 +63,7 @@ static bool is_worth_making(const char *folder, int pack)
         return false;
     pid_t child = pack < 0 ? -1 : fork();
     if (child == 0)
-        _exit(confine(NULL, false, NULL) != OPH_OK ||
+        _exit(confine(NULL, NULL) != OPH_OK ||
               oph_pack_read(pack, &(struct oph_pack){0}, NULL) != OPH_OK);
     int how = 0;
     return child < 0 || TEMP_FAILURE_RETRY(waitpid(child, &how, 0)) != child || how == 0;
@@ -181,7 +181,7 @@ static oph_status run_read(struct job *job, oph_error *err)
 
 static oph_status take_and_pack(struct job *job, oph_error *err)
 {
-    OPH_TRY(confine(NULL, false, err));
+    OPH_TRY(confine(NULL, err));
     OPH_TRY(take_path(job, err));
     if (ftruncate(job->fd, 0) != 0)
         return oph_error_errno(err, OPH_UNAVAILABLE, "cannot write the pack");
@@ -200,7 +200,7 @@ static oph_status run_store(struct job *job, oph_error *err)
     const char *folder = oph_name_folder(path);
     if (is_worth_making(folder, job->fd))
         OPH_TRY(oph_store_make_folder(folder, err));
-    OPH_TRY(confine(folder, false, err));
+    OPH_TRY(confine(folder, err));
     OPH_TRY(oph_pack_read(job->fd, &job->snapshot.pack, err));
     return oph_store_pack(&job->snapshot.pack, path, oph_get_str(job->request, "held"), err);
 }
@@ -291,7 +291,7 @@ static oph_status run_build(struct job *job, oph_error *err)
 
 static oph_status run_source(struct job *job, oph_error *err)
 {
-    OPH_TRY(confine(NULL, false, err));
+    OPH_TRY(confine(NULL, err));
     OPH_TRY(oph_snapshot_of_pack(job->shown, job->fd, &job->snapshot, err));
     const struct oph_manifest_op *op =
         oph_manifest_find(&job->snapshot.manifest, oph_get_str(job->request, "op"));
@@ -317,7 +317,7 @@ static oph_status run_mark(struct job *job, oph_error *err)
 {
     const char *path;
     OPH_TRY(need_path(job, "path", &path, err));
-    OPH_TRY(confine(NULL, false, err));
+    OPH_TRY(confine(NULL, err));
     oph_put_bool(job->reply, "unmarked", !oph_snapshot_is_marked(path));
     return OPH_OK;
 }
@@ -344,7 +344,7 @@ static oph_status run_header(struct job *job, oph_error *err)
 {
     const char *path, *text;
     OPH_TRY(need_path(job, "path", &path, err));
-    OPH_TRY(confine(NULL, false, err));
+    OPH_TRY(confine(NULL, err));
     OPH_TRY(oph_snapshot_of_manifest(path, &job->snapshot, err));
     OPH_TRY(oph_c_header(&job->snapshot.manifest, basename(path), &text, err));
     oph_put_str(job->reply, "header", text);
@@ -355,7 +355,7 @@ static oph_status run_examples(struct job *job, oph_error *err)
 {
     const char *path;
     OPH_TRY(need_path(job, "path", &path, err));
-    OPH_TRY(confine(NULL, false, err));
+    OPH_TRY(confine(NULL, err));
     OPH_TRY(oph_snapshot_of_manifest(path, &job->snapshot, err));
     oph_put_manifest(job->reply, &job->snapshot.manifest);
     oph_put_str(job->reply, "sanitizer", oph_sanitize_find_library(&job->limits));
@@ -390,7 +390,7 @@ static oph_status run_unpack(struct job *job, oph_error *err)
     OPH_TRY(need_path(job, "destination", &folder, err));
     if (is_worth_making(folder, job->fd))
         OPH_TRY(oph_unpack_make_folder(folder, err));
-    OPH_TRY(confine(folder, false, err));
+    OPH_TRY(confine(folder, err));
     OPH_TRY(oph_pack_read(job->fd, &job->snapshot.pack, err));
     return oph_unpack(&job->snapshot.pack, folder, err);
 }

@@ -2,6 +2,7 @@
 #ifndef OPH_BUILDER_MANIFEST_H
 #define OPH_BUILDER_MANIFEST_H
 
+#include "contract.h"
 #include "daemon/compiler/graph.h"
 #include "protocol/launch.h"
 #include "yaml_tree.h"
@@ -47,16 +48,6 @@ struct oph_scope {
     struct oph_target_flags *targets;
     size_t n_targets;
 };
-
-enum oph_hook {
-    OPH_HOOK_INFER,
-    OPH_HOOK_CHECK,
-    OPH_HOOK_CREATE,
-    OPH_HOOK_DESTROY,
-    OPH_HOOK_COUNT
-};
-
-extern const char *const oph_hook_keys[OPH_HOOK_COUNT];
 
 /* An op, which is also its form for the CPU. Its form for another device is a copy that differs in
  * `function`, `sources`, `convention` and all from `kind` on. */

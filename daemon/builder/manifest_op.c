@@ -9,11 +9,6 @@
     "infer check create destroy stateful reentrant specialize sources devices sync grid block "    \
     "shared_bytes gradient examples " OPH_OP_COMPILER_KEYS
 
-const char *const oph_hook_keys[] = {[OPH_HOOK_INFER] = "infer",
-                                     [OPH_HOOK_CHECK] = "check",
-                                     [OPH_HOOK_CREATE] = "create",
-                                     [OPH_HOOK_DESTROY] = "destroy"};
-
 static oph_status check_symbol(const struct oph_yaml *node, const char *key, oph_error *err)
 {
     const char *name;
@@ -29,9 +24,9 @@ static oph_status check_symbol(const struct oph_yaml *node, const char *key, oph
 static oph_status read_hooks(struct oph_manifest_op *op, oph_error *err)
 {
     for (size_t i = 0; i < OPH_HOOK_COUNT; i++) {
-        op->hooks[i] = oph_yaml_get(op->body, oph_hook_keys[i]);
+        op->hooks[i] = oph_yaml_get(op->body, oph_hook_key(i));
         if (op->hooks[i])
-            OPH_TRY(check_symbol(op->hooks[i], oph_hook_keys[i], err));
+            OPH_TRY(check_symbol(op->hooks[i], oph_hook_key(i), err));
     }
     if (op->hooks[OPH_HOOK_DESTROY] && !op->hooks[OPH_HOOK_CREATE])
         return oph_yaml_fail(op->hooks[OPH_HOOK_DESTROY], err,
@@ -128,7 +123,7 @@ oph_status oph_manifest_check_c_names(const struct oph_manifest_op *op, oph_erro
         if (op->hooks[i] && oph_c_is_keyword(op->hooks[i]->text))
             return oph_yaml_fail(op->hooks[i], err,
                                  "\"%s\" is a keyword of C, so \"%s\" must give another name",
-                                 op->hooks[i]->text, oph_hook_keys[i]);
+                                 op->hooks[i]->text, oph_hook_key(i));
     return OPH_OK;
 }
 
@@ -146,7 +141,7 @@ static oph_status read_function(struct oph_manifest_op *op, oph_error *err)
             return oph_yaml_fail(op->hooks[i], err,
                                  "\"%s\" needs a function of its own, and \"%s\" has another use "
                                  "in this op",
-                                 oph_hook_keys[i], op->hooks[i]->text);
+                                 oph_hook_key(i), op->hooks[i]->text);
         oph_words_add(&taken, op->hooks[i]->text);
     }
     return OPH_OK;

@@ -86,7 +86,7 @@ static const struct oph_yaml *built_op(const struct oph_manifest_op *op, bool co
     for (size_t i = 0; i < op->body->count; i++) {
         struct oph_yaml_entry entry = op->body->entries[i];
         for (size_t k = 0; compiles && k < OPH_HOOK_COUNT; k++)
-            if (op->hooks[k] && oph_streq(entry.key->text, oph_hook_keys[k]))
+            if (op->hooks[k] && oph_streq(entry.key->text, oph_hook_key(k)))
                 entry.value =
                     plain(entry.value, oph_pool_format(OPH_NATIVE_PREFIX "%s", entry.value->text));
         if (oph_streq(entry.key->text, "devices"))

@@ -61,7 +61,7 @@ struct oph_prototype oph_prototype_of_hook(const struct oph_manifest_op *op, enu
     } else {
         prototype = oph_prototype_of_function(op, prototype.name);
     }
-    prototype.key = oph_hook_keys[hook];
+    prototype.key = oph_hook_key(hook);
     prototype.place = op->hooks[hook];
     return prototype;
 }

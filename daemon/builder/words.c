@@ -106,6 +106,14 @@ char *oph_text_in_capitals(const char *text)
     return copy;
 }
 
+char *oph_text_in_small_letters(const char *text)
+{
+    char *copy = oph_pool_format("%s", text);
+    for (char *c = copy; *c; c++)
+        *c = (char)tolower((unsigned char)*c);
+    return copy;
+}
+
 char *oph_text_replace(const char *text, const char *from, const char *to)
 {
     size_t count = 0, from_length = strlen(from);

@@ -33,6 +33,7 @@ bool oph_text_is_identifier(const char *text);
 /* Letters, digits and signs of "._-+". */
 bool oph_text_is_label(const char *text, size_t max_length);
 char *oph_text_in_capitals(const char *text);
+char *oph_text_in_small_letters(const char *text);
 char *oph_text_replace(const char *text, const char *from, const char *to);
 
 #endif

@@ -1,7 +1,7 @@
 /* Memory that lasts until the job ends. A builder that runs out of it exits, which its parent
  * reports like any other death. */
-#ifndef OPH_BUILDER_POOL_H
-#define OPH_BUILDER_POOL_H
+#ifndef OPH_JOB_POOL_H
+#define OPH_JOB_POOL_H
 
 #include "protocol/base.h"
 

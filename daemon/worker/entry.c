@@ -93,7 +93,6 @@ static struct oph_cuda_runtime find_runtime(void *library)
 static oph_status find_functions(struct oph_entry *entry, const msgpack_object *request,
                                  const msgpack_object *form, oph_error *err)
 {
-    static const char *const keys[OPH_HOOK_COUNT] = {"infer", "check", "create", "destroy"};
     const char *path = oph_get_str(request, "library"), *symbol = oph_get_str(request, "symbol");
     void *library;
     OPH_TRY(open_library(path, &library, err));
@@ -106,7 +105,7 @@ static oph_status find_functions(struct oph_entry *entry, const msgpack_object *
     if (!entry->launch_rule)
         OPH_TRY(find_function(library, path, symbol, &entry->function, err));
     for (size_t i = 0; i < OPH_HOOK_COUNT; i++) {
-        const char *hook = oph_get_str(oph_get(form, "hooks"), keys[i]);
+        const char *hook = oph_get_str(oph_get(form, "hooks"), oph_hook_key(i));
         if (hook)
             OPH_TRY(find_function(library, path, hook, &entry->hooks[i], err));
     }

@@ -3,19 +3,12 @@
 #ifndef OPH_ENTRY_H
 #define OPH_ENTRY_H
 
+#include "daemon/builder/contract.h"
 #include "daemon/device/device.h"
 #include "data.h"
 #include "form.h"
 #include "protocol/lane.h"
 #include "tvm_ffi.h"
-
-enum oph_hook {
-    OPH_HOOK_INFER,
-    OPH_HOOK_CHECK,
-    OPH_HOOK_CREATE,
-    OPH_HOOK_DESTROY,
-    OPH_HOOK_COUNT
-};
 
 /* cudaGetLastError and cudaGetErrorString, where the op's library has CUDA's runtime. */
 struct oph_cuda_runtime {

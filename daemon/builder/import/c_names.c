@@ -15,14 +15,6 @@
     "assert complex errno fpclassify i386 isfinite isgreater isless isnormal linux main offsetof " \
     "signbit stderr stdin stdout unix va_arg va_copy va_end va_list va_start"
 
-const char *oph_text_in_small_letters(const char *text)
-{
-    char *copy = oph_pool_format("%s", text);
-    for (char *c = copy; *c; c++)
-        *c = (char)tolower((unsigned char)*c);
-    return copy;
-}
-
 bool oph_c_is_keyword(const char *name)
 {
     return oph_text_is_among(name, C_KEYWORDS);

@@ -4,8 +4,6 @@
 
 #include "../words.h"
 
-const char *oph_text_in_small_letters(const char *text);
-
 /* Each of these takes an identifier. */
 bool oph_c_is_keyword(const char *name);
 /* Whether a function can have the name. */
