@@ -139,7 +139,7 @@ static void print_kinds(const json_t *schema)
         return;
     json_auto_t *kinds = oph_schema_kinds(schema);
     fputs("devices:\n  ", stdout);
-    oph_print_values(kinds, 0);
+    oph_print_values(kinds);
     putchar('\n');
 }
 
@@ -157,7 +157,7 @@ static void print_op(const json_t *op)
         puts("types:");
     json_object_foreach (types, name, dtypes) {
         oph_print(stdout, "  %s  ", name);
-        oph_print_values(dtypes, 0);
+        oph_print_values(dtypes);
         putchar('\n');
     }
     print_section(schema, "inputs", "inputs");

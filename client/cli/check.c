@@ -96,7 +96,7 @@ static void print_unchecked(const json_t *plugin)
 {
     OPH_JSON_EACH (note, plugin, "unchecked") {
         oph_print(stdout, "    not checked on %s: ", oph_json_text(note, "device"));
-        oph_print_values(json_object_get(note, "ops"), 0);
+        oph_print_values(json_object_get(note, "ops"));
         putchar('\n');
         oph_print_indented(stdout, 6, oph_json_text(note, "reason"));
     }

@@ -98,9 +98,9 @@ static json_t *make_report(const msgpack_object *reply)
 static void print_report(const json_t *report, const char *path, const char *folder)
 {
     oph_print(stdout, "Imported from %s: ", oph_json_text(report, "format"));
-    oph_print_values(json_object_get(report, "ops"), 0);
+    oph_print_values(json_object_get(report, "ops"));
     oph_print(stdout, "\nWrote into %s: ", folder);
-    oph_print_values(json_object_get(report, "files"), 0);
+    oph_print_values(json_object_get(report, "files"));
     puts(json_array_size(json_object_get(report, "notes")) ? "\nNot carried over:" : "");
     OPH_JSON_EACH (note, report, "notes")
         oph_print(stdout, "  %s:%lld: %s: %s\n", path,

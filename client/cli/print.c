@@ -75,11 +75,11 @@ void oph_print_value(const json_t *value, int max_digits)
         json_dumpf(value, stdout, JSON_ENCODE_ANY);
 }
 
-void oph_print_values(const json_t *values, int max_digits)
+void oph_print_values(const json_t *values)
 {
     for (size_t i = 0; i < json_array_size(values); i++) {
         fputs(i ? ", " : "", stdout);
-        oph_print_value(json_array_get(values, i), max_digits);
+        oph_print_value(json_array_get(values, i), 0);
     }
 }
 
@@ -93,7 +93,7 @@ void oph_print_plugin(const char *verdict, const json_t *plugin, const char *not
         oph_print(stdout, " (%s)", note);
     if (*version && json_array_size(ops)) {
         fputs(": ", stdout);
-        oph_print_values(ops, 0);
+        oph_print_values(ops);
     }
     putchar('\n');
     oph_print_indented(stdout, 4, error);

@@ -17,8 +17,8 @@ void oph_print_json(const json_t *json);
 /* A number, bool or string on stdout. A real gets the fewest digits that tell it apart, up to
  * max_digits. */
 void oph_print_value(const json_t *value, int max_digits);
-/* An array of those, with commas between. */
-void oph_print_values(const json_t *values, int max_digits);
+/* An array of strings or integers, with commas between. */
+void oph_print_values(const json_t *values);
 /* On stdout, with its unit, in 11 columns. */
 void oph_print_time(double seconds);
 /* A plugin of a reply: its version and ops, and below them its error. note may be NULL. */

@@ -93,7 +93,8 @@ static json_t *statistics(const oph_tensor *tensor)
                      json_of_real((double)(sum / (size - nans))), "nans", (json_int_t)nans);
 }
 
-json_t *oph_summary_new(const char *name, const oph_tensor *tensor)
+/* NULL when out of memory. */
+static json_t *summary_new(const char *name, const oph_tensor *tensor)
 {
     json_t *shape = json_array(), *first = json_array();
     int failed = 0;
@@ -111,7 +112,7 @@ void oph_summary_print(const json_t *summary, const char *note)
 {
     oph_print(stdout, "%s%s: %s[", oph_json_text(summary, "name"), note,
               oph_json_text(summary, "dtype"));
-    oph_print_values(json_object_get(summary, "shape"), 0);
+    oph_print_values(json_object_get(summary, "shape"));
     putchar(']');
     static const char *const keys[] = {"bytes", "min", "max", "mean"};
     for (size_t i = 0; i < OPH_COUNT(keys); i++) {
@@ -143,7 +144,7 @@ oph_status oph_summaries_add(json_t *summaries, const char *name, const oph_tens
     for (size_t i = 0; tensor && i < oph_tensor_item_count(tensor); i++) {
         char label[OPH_MAX_NAME + 32];
         snprintf(label, sizeof label, oph_tensor_is_list(tensor) ? "%s[%zu]" : "%s", name, i);
-        if (json_array_append_new(summaries, oph_summary_new(label, &oph_tensor_items(tensor)[i])))
+        if (json_array_append_new(summaries, summary_new(label, &oph_tensor_items(tensor)[i])))
             return oph_error_no_memory(err);
     }
     return OPH_OK;

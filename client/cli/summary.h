@@ -4,10 +4,8 @@
 
 #include "print.h"
 
-/* {name, dtype, shape, first, min, max, mean, nans, bytes} of a dense tensor; NULL when out of
- * memory. */
-json_t *oph_summary_new(const char *name, const oph_tensor *tensor);
-/* Appends one for the tensor, for each item of a list, or none for NULL. */
+/* Appends {name, dtype, shape, first, min, max, mean, nans, bytes} for a dense tensor, one for each
+ * item of a list, or none for NULL. */
 OPH_MUST_CHECK oph_status oph_summaries_add(json_t *summaries, const char *name,
                                             const oph_tensor *tensor, oph_error *err);
 /* note follows the name. */

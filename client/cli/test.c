@@ -103,7 +103,7 @@ static void print_op(const json_t *report)
     if (!*error && n_examples + n_cases) {
         printf(": %lld example%s and %lld case%s on ", n_examples, n_examples == 1 ? "" : "s",
                n_cases, n_cases == 1 ? "" : "s");
-        oph_print_values(json_object_get(report, "devices"), 0);
+        oph_print_values(json_object_get(report, "devices"));
     }
     if (!*error && count_of(report, "refused"))
         printf("; it refused %lld", count_of(report, "refused"));
