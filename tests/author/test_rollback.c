@@ -1,8 +1,6 @@
 /* A rollback returns to the version before, and holds until the source changes. */
 #include "author.h"
 
-#include <glob.h>
-
 #define FLAGS "--plugins", "ops", "--state", "state"
 
 /* What a new connection gets, after the daemon has noticed every save. */
@@ -34,14 +32,6 @@ static pid_t restart(pid_t daemon)
 {
     test_daemon_stop(daemon, SIGKILL);
     return start();
-}
-
-static size_t count_files(const char *pattern)
-{
-    glob_t found = {0};
-    size_t count = glob(pattern, 0, NULL, &found) == 0 ? found.gl_pathc : 0;
-    globfree(&found);
-    return count;
 }
 
 TEST_EACH(it_holds_through_a_restart_until_the_source_changes, 2)
@@ -78,7 +68,7 @@ TEST_EACH(it_holds_through_a_restart_until_the_source_changes, 2)
         test_remove_tree("ops/mine");
     else
         EXITS(0, "unload", "mine");
-    WAIT_UNTIL(count_files("state/*/*") == 0);
+    WAIT_UNTIL(test_count_files("state/*/*") == 0);
 }
 
 TEST(an_edit_made_while_no_daemon_ran_ends_the_hold)

@@ -2,13 +2,6 @@
 #include "cli/cli.h"
 #include "driver.h"
 
-#define VERSION_DIGITS 12
-
-static char *read_page(const char *name)
-{
-    return test_read(test_format("%s/docs/%s", TEST_SOURCE_DIR, name), NULL);
-}
-
 /* The next block of code in this language, or in any for "", or NULL. Moves *page past it. */
 static char *next_block(char **page, const char *language)
 {
@@ -24,19 +17,10 @@ static char *next_block(char **page, const char *language)
 /* Writes each block whose first line is a comment with a file's path. */
 static void write_examples(const char *name)
 {
-    char path[64], *page = read_page(name);
+    char path[64], *page = test_read_page(name);
     for (char *block; (block = next_block(&page, ""));)
         if (sscanf(block, "%*[#/]%*1[ ]%63[a-z_./]", path) == 1)
             test_write(path, block);
-}
-
-/* A version changes with every byte of a plugin, so any will do. */
-static char *without_versions(char *text)
-{
-    for (char *at = text; *at; at++)
-        if (strspn(at, "0123456789abcdef") == VERSION_DIGITS)
-            memset(at, '#', VERSION_DIGITS);
-    return text;
 }
 
 static char *with_prefix(char *text)
@@ -66,7 +50,7 @@ static struct test_run run_line(const char *line)
 static int run_console_blocks(const char *name)
 {
     int count = 0;
-    char *page = read_page(name);
+    char *page = test_read_page(name);
     for (char *block; (block = next_block(&page, "console"));) {
         block++;
         for (char *shown; (shown = strsep(&block, "$")); count++) {
@@ -138,7 +122,7 @@ TEST(each_fragment_of_the_reference_is_part_of_a_good_manifest)
          "    attrs: {factor: float}\n",
          "    "},
     };
-    char *page = read_page("manifest.md");
+    char *page = test_read_page("manifest.md");
     for (size_t i = 0; i < COUNT(places); i++) {
         char *block = next_block(&page, "yaml");
         ck_assert_ptr_nonnull(block);

@@ -36,13 +36,6 @@ static const char *path_of(int fd)
     return test_format("/proc/self/fd/%d", fd);
 }
 
-static bool same_content(const char *a, const char *b)
-{
-    size_t a_size, b_size;
-    const char *a_bytes = test_read(a, &a_size), *b_bytes = test_read(b, &b_size);
-    return a_size == b_size && memcmp(a_bytes, b_bytes, a_size) == 0;
-}
-
 TEST(the_pack_format_stays_as_it_is)
 {
     int old = with_hash(pinned, sizeof pinned - 1);
@@ -56,11 +49,11 @@ TEST(the_pack_format_stays_as_it_is)
     test_write("t", "abc");
     int fresh = file_of(test_format("%1000s", "longer than the pack"), 1000);
     struct reply packed = GOOD(pack_folder("plugin", fresh));
-    ck_assert(same_content(path_of(fresh), path_of(old)));
+    ck_assert(test_files_equal(path_of(fresh), path_of(old)));
     ck_assert_str_eq(oph_get_str(packed.map, "version"), test_format("%.12s", PINNED_HASH));
     ck_assert_int_gt(stamp_in(packed, "t"), OPH_STAMP_MISSING);
     ck_assert_int_ne(access("cache", F_OK), 0);
-    ck_assert(same_content(path_of(GOOD(read_folder("plugin")).fd), path_of(old)));
+    ck_assert(test_files_equal(path_of(GOOD(read_folder("plugin")).fd), path_of(old)));
 }
 
 TEST(a_pack_that_is_cut_or_changed_anywhere_is_refused)
@@ -134,15 +127,15 @@ TEST(a_stored_pack_is_replaced_only_by_another)
     int second = GOOD(read_text("library: b\n" ANSWER_OP)).fd;
     const char *path = "state/plugins/a.pack";
     GOOD(store_pack(first, path));
-    ck_assert(same_content(path, path_of(first)));
+    ck_assert(test_files_equal(path, path_of(first)));
     ino_t inode = inode_of(path);
     GOOD(store_pack(first, path));
     ck_assert(inode_of(path) == inode);
 
     test_write("state/plugins/.ophost-draft-of-a-killed-builder", "OPH");
     GOOD(store_pack(second, path));
-    ck_assert(same_content(path, path_of(second)) && inode_of(path) != inode);
-    ck_assert(same_content("state/plugins/a.pack.before", path_of(first)));
+    ck_assert(test_files_equal(path, path_of(second)) && inode_of(path) != inode);
+    ck_assert(test_files_equal("state/plugins/a.pack.before", path_of(first)));
     ck_assert_uint_eq(count_entries("state/plugins"), 2);
 }
 
@@ -159,16 +152,16 @@ TEST(a_store_that_is_killed_leaves_a_whole_pack)
     for (int i = 0; i < 30; i++) {
         OPH_WRITER(request);
         oph_put_str(&request, "destination", test_path("state/pack"));
-        int other = packs[same_content("state/pack", path_of(packs[0]))];
+        int other = packs[test_files_equal("state/pack", path_of(packs[0]))];
         struct running builder = builder_start(&request, "store", other);
         usleep((useconds_t)(test_random(&seed) % 6000));
         kill(builder.pid, SIGKILL);
         test_wait(builder.pid);
-        ck_assert(same_content("state/pack", path_of(packs[0])) ||
-                  same_content("state/pack", path_of(packs[1])));
+        ck_assert(test_files_equal("state/pack", path_of(packs[0])) ||
+                  test_files_equal("state/pack", path_of(packs[1])));
     }
     GOOD(store_pack(packs[1], "state/pack"));
     GOOD(store_pack(packs[0], "state/pack"));
-    ck_assert(same_content("state/pack.before", path_of(packs[1])));
+    ck_assert(test_files_equal("state/pack.before", path_of(packs[1])));
     ck_assert_uint_eq(count_entries("state"), 2);
 }

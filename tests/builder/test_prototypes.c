@@ -32,14 +32,13 @@ static const char manifest[] = "sources: [%s]\n"
     "*ys, " ATTRS
 
 static const struct {
-    const char *key, *right, *wrong;
+    const char *right, *wrong;
     int line;
-} functions[] = {
-    {"function", "int f" PARAMETERS, "int f(oph_context *ctx, const oph_tensor *xs)", 3},
-    {"infer", "int shapes" PARAMETERS, "static int shapes" PARAMETERS, 17},
-    {"check", "int look" PARAMETERS, "bool look" PARAMETERS, 18},
-    {"create", "void *make(oph_context *ctx, " ATTRS, "void *make(oph_context *ctx)", 19},
-    {"destroy", "void drop(void *state)", "void drop(int *state)", 20}};
+} functions[] = {{"int f" PARAMETERS, "int f(oph_context *ctx, const oph_tensor *xs)", 3},
+                 {"int shapes" PARAMETERS, "static int shapes" PARAMETERS, 17},
+                 {"int look" PARAMETERS, "bool look" PARAMETERS, 18},
+                 {"void *make(oph_context *ctx, " ATTRS, "void *make(oph_context *ctx)", 19},
+                 {"void drop(void *state)", "void drop(int *state)", 20}};
 
 static void write_functions(const char *file, size_t wrong)
 {

@@ -2,17 +2,6 @@
 #include "cli/cli.h"
 #include "driver.h"
 
-#include <glob.h>
-
-static size_t count_libraries(void)
-{
-    glob_t found = {0};
-    glob(test_format("%s/versions/*/builds/*/*.so", getenv("OPHOST_CACHE")), 0, NULL, &found);
-    size_t count = found.gl_pathc;
-    globfree(&found);
-    return count;
-}
-
 static int64_t result_of(oph_op *op, const oph_tensor *const *inputs, size_t n_inputs)
 {
     int64_t value = -1;
@@ -39,13 +28,13 @@ TEST(of_hundreds_of_combinations_only_those_in_use_are_built)
                            "+ sizeof(DTYPE_C);\n"
                            "    return 0;\n}\n");
     oph_op *op = test_bind(test_connect_private("plugin"), "sizes");
-    ck_assert_uint_eq(count_libraries(), 1);
+    ck_assert_uint_eq(test_count_libraries(), 1);
     int64_t zero = 0;
     oph_tensor a = oph_tensor_wrap(&zero, OPH_INT32, 0, NULL), b = a, c = a;
     b.dtype = OPH_FLOAT64;
     c.dtype = OPH_UINT16;
     ck_assert_int_eq(result_of(op, INPUTS(&a, &b, &c)), 482);
-    ck_assert_uint_eq(count_libraries(), 2);
+    ck_assert_uint_eq(test_count_libraries(), 2);
 }
 
 static const char sima[] =

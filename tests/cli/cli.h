@@ -56,6 +56,17 @@ static inline void edit(const char *path, const char *old, const char *new)
     REQUIRE(rename(draft, path) == 0, "cannot replace %s", path);
 }
 
+#define VERSION_DIGITS 12
+
+/* A version changes with every byte of a plugin, so any will do. */
+static inline char *without_versions(char *text)
+{
+    for (char *at = text; *at; at++)
+        if (strspn(at, "0123456789abcdef") == VERSION_DIGITS)
+            memset(at, '#', VERSION_DIGITS);
+    return text;
+}
+
 static inline void save(const char *path, oph_tensor tensor)
 {
     oph_error err;

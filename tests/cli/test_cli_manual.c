@@ -1,13 +1,6 @@
 /* The commands that the docs show work as they stand. */
 #include "cli.h"
 
-#define VERSION_DIGITS 12
-
-static char *read_page(const char *name)
-{
-    return test_read(test_format("%s/docs/%s", TEST_SOURCE_DIR, name), NULL);
-}
-
 /* The rest of the next block of code that has `opening` in it, or NULL. Moves *page past it. */
 static char *next_block(char **page, const char *opening)
 {
@@ -46,7 +39,7 @@ static int run_shell_blocks(char *page)
 
 TEST(writing_an_op)
 {
-    char *page = read_page("writing-an-op.md");
+    char *page = test_read_page("writing-an-op.md");
     test_write("scale_rows/ophost.yaml", next_block(&page, "# scale_rows/ophost.yaml\n"));
     test_write("scale_rows/scale_rows.c", next_block(&page, "// scale_rows/scale_rows.c\n"));
     save("x.npy", oph_tensor_wrap((float[]){1, 2, 3, 4}, OPH_FLOAT32, SHAPE(2, 2)));
@@ -59,25 +52,16 @@ TEST(bundled_ops)
 {
     pid_t daemon = SERVE(NULL);
     ck_assert_int_eq(symlink(TEST_SOURCE_DIR "/examples", "examples"), 0);
-    ck_assert_int_ge(run_shell_blocks(read_page("bundled-ops.md")), 1);
+    ck_assert_int_ge(run_shell_blocks(test_read_page("bundled-ops.md")), 1);
     REQUIRE_CONTAINS(OUTPUT("run", "softmax", "embeddings.npy"), "float32[5, 384]");
     test_daemon_stop(daemon, SIGTERM);
-}
-
-/* A version changes with every byte of a plugin, so any will do. */
-static char *without_versions(char *text)
-{
-    for (char *at = text; *at; at++)
-        if (strspn(at, "0123456789abcdef") == VERSION_DIGITS)
-            memset(at, '#', VERSION_DIGITS);
-    return text;
 }
 
 /* In a console block, the lines under a command are how its output starts. */
 TEST(command_line)
 {
     pid_t daemon = SERVE(NULL);
-    char *page = read_page("command-line.md");
+    char *page = test_read_page("command-line.md");
     int count = 0;
     for (char *block; (block = next_block(&page, "```console\n$ "));) {
         for (char *shown; (shown = strsep(&block, "$")); count++) {

@@ -29,15 +29,6 @@ static void require_text(const char *path, const char *expected)
     free(data);
 }
 
-static void require_same_file(const char *path, const char *expected_path)
-{
-    size_t size, expected_size;
-    const char *bytes = test_read(path, &size),
-               *expected = test_read(expected_path, &expected_size);
-    REQUIRE(size == expected_size && memcmp(bytes, expected, size) == 0, "%s is not as %s", path,
-            expected_path);
-}
-
 TEST(a_list_is_several_files_and_an_input_can_be_named)
 {
     start();
@@ -86,7 +77,7 @@ TEST(a_changed_input_is_saved_shown_or_refused)
     require_text("b.npy", "de");
 
     EXITS(0, "run", "number", NPY("rows"), "-o", "y.npy", "-o", "/dev/null");
-    require_same_file("y.npy", NPY("columns"));
+    test_require_same_file("y.npy", NPY("columns"));
     const char *printed = OUTPUT("run", "number", NPY("columns"));
     REQUIRE_CONTAINS(printed, "\n  0, 1, 2, 3, 4, 5\nx ");
     REQUIRE_CONTAINS(printed, "\n  0, 2, 4, 1, 3, 5\n");
@@ -129,7 +120,7 @@ TEST(strings_come_from_arrays_lines_and_whole_files)
                      "A\0",
                      4);
     EXITS(0, "run", "shout", "photo.jpg", "-o", "out.jpg");
-    require_same_file("out.jpg", "loud.jpg");
+    test_require_same_file("out.jpg", "loud.jpg");
     json_t *summary = first_of(JSON("run", "shout", "photo.jpg"), "outputs");
     ck_assert_str_eq(json_string_value(first_of(summary, "first")), "\\xff\\xd8A\\x00");
     REQUIRE_FAILURE("ends in a NUL", "run", "shout", "photo.jpg", "-o", "out.npy");

@@ -2,7 +2,6 @@
 #include "cli.h"
 #include "protocol/saved_call.h"
 
-#include <glob.h>
 #include <sys/stat.h>
 
 /* `spoil` says all that it was given, and then ruins its inputs. */
@@ -54,14 +53,6 @@ static const char *saved_path(const char *error)
     return test_format("%.*s", (int)strcspn(path, "\n"), path);
 }
 
-static size_t count_saved(void)
-{
-    glob_t found = {0};
-    size_t count = glob("saved/*", 0, NULL, &found) == 0 ? found.gl_pathc : 0;
-    globfree(&found);
-    return count;
-}
-
 #define FRAGILE(input) "run", "fragile", input, "--plugins", "frail", "--save-failed", "saved"
 
 static const char *save_crash(void)
@@ -77,14 +68,14 @@ TEST(a_crash_is_saved_and_replayed_until_the_op_is_mended)
     ck_assert(stat(path, &about) == 0 && (about.st_mode & 0777) == 0600);
     EXITS(0, FRAGILE("0.npy"));
     REQUIRE_FAILURE("int64", FRAGILE(NPY("float32")));
-    ck_assert_uint_eq(count_saved(), 1);
+    ck_assert_uint_eq(test_count_files("saved/*"), 1);
 
     setenv("OPHOST_SAVE_FAILED", "saved", 1);
     struct test_run again = EXITS(1, "replay", path);
     REQUIRE_CONTAINS(again.out, "The saved error: op \"fragile\"");
     REQUIRE_CONTAINS(again.err, "SIGABRT");
     REQUIRE_CONTAINS(again.err, "frail/op.c:6)");
-    ck_assert_uint_eq(count_saved(), 1);
+    ck_assert_uint_eq(test_count_files("saved/*"), 1);
 
     const char *late = saved_path(EXITS(1, FRAGILE("2.npy"), "--timeout", "1").err);
     REQUIRE_FAILURE("deadline of 1 s", "replay", late);
@@ -143,7 +134,7 @@ TEST_EACH(all_arguments_are_saved_as_they_were_when_the_op_began, 2)
         "x=105,2 by -3 gap=0 part=107 text=hello y=3 scale=0x1.999999999999ap-4 name=b c\n";
     REQUIRE_CONTAINS(err.message, seen);
     ck_assert_int_eq(shared[5], 205);
-    ck_assert_uint_eq(count_saved(), 1);
+    ck_assert_uint_eq(test_count_files("saved/*"), 1);
     REQUIRE_FAILURE(seen, "replay", saved_path(err.message));
 }
 
@@ -172,7 +163,7 @@ TEST(a_defined_op_travels_in_the_file_and_saving_has_bounds)
     for (int i = 0; i < 100; i++)
         REQUIRE_ERROR(test_call(op, 9, &result, NULL, &err), OPH_OP_FAILED, "status 9");
     REQUIRE_CONTAINS(err.message, "a connection saves at most 100");
-    ck_assert_uint_le(count_saved(), 100);
+    ck_assert_uint_le(test_count_files("saved/*"), 100);
     oph_op_free(op);
     oph_disconnect(connection);
 }

@@ -3,7 +3,6 @@
 #include "support/test.h"
 
 #include <fcntl.h>
-#include <glob.h>
 #include <signal.h>
 #include <sys/resource.h>
 
@@ -13,15 +12,6 @@ static const char *fixture(const char *name)
 {
     return test_format("%s/tests/cli/npy/%s%s", TEST_SOURCE_DIR, name,
                        strchr(name, '.') ? "" : ".npy");
-}
-
-static void require_same_bytes(const char *path, const char *expected_path)
-{
-    size_t size, expected_size;
-    const char *bytes = test_read(path, &size),
-               *expected = test_read(expected_path, &expected_size);
-    REQUIRE(size == expected_size && memcmp(bytes, expected, size) == 0, "%s differs from %s", path,
-            expected_path);
 }
 
 static oph_status copy(const char *from, const char *to)
@@ -54,10 +44,7 @@ static const char *pipe_of(const void *bytes, size_t size)
 
 static bool has_litter(void)
 {
-    glob_t found;
-    bool any = glob(".ophost-*", 0, NULL, &found) == 0;
-    globfree(&found);
-    return any;
+    return test_count_files(".ophost-*") > 0;
 }
 
 TEST(values_dtype_and_shape_are_read)
@@ -95,7 +82,7 @@ TEST(every_dtype_is_read_and_written_as_numpy_does)
         if (is_e5m2)
             strstr(expected + 10, "<f1")[1] = 'V';
         test_write_bytes("expected.npy", expected, size);
-        require_same_bytes("out.npy", "expected.npy");
+        test_require_same_file("out.npy", "expected.npy");
     }
 }
 
@@ -116,8 +103,8 @@ TEST_EACH(every_form_reads_as_the_plain_one_from_a_file_or_a_pipe, COUNT(forms))
     const char *bytes = test_read(fixture(forms[_i][0]), &size);
     REQUIRE_OK(copy(fixture(forms[_i][0]), "file.npy"));
     REQUIRE_OK(copy(pipe_of(bytes, size), "pipe.npy"));
-    require_same_bytes("file.npy", fixture(forms[_i][1]));
-    require_same_bytes("pipe.npy", fixture(forms[_i][1]));
+    test_require_same_file("file.npy", fixture(forms[_i][1]));
+    test_require_same_file("pipe.npy", fixture(forms[_i][1]));
 }
 
 TEST(a_fortran_array_larger_than_a_chunk_is_transposed)
@@ -145,7 +132,7 @@ TEST_EACH(headers_of_python_2_and_of_other_writers_are_read, COUNT(spellings))
 {
     write_with_header("in.npy", spellings[_i], test_read(fixture("float32"), NULL) + 128, 96);
     REQUIRE_OK(copy("in.npy", "out.npy"));
-    require_same_bytes("out.npy", fixture("float32"));
+    test_require_same_file("out.npy", fixture("float32"));
 }
 
 static const char *const unusable[][2] = {
@@ -272,8 +259,8 @@ TEST(replacing_a_file_keeps_its_mode_and_the_links_to_it)
             "no set-up");
     REQUIRE_OK(copy(fixture("int8"), "link"));
     REQUIRE_OK(copy(fixture("int8"), "store/dangling"));
-    require_same_bytes("store/old.npy", fixture("int8"));
-    require_same_bytes("store/new.npy", fixture("int8"));
+    test_require_same_file("store/old.npy", fixture("int8"));
+    test_require_same_file("store/new.npy", fixture("int8"));
     struct stat about;
     REQUIRE(stat("store/old.npy", &about) == 0 && (about.st_mode & 0777) == 0600, "another mode");
 }
@@ -283,5 +270,5 @@ TEST(a_path_to_one_of_our_fds_is_written_through_that_fd)
     int fd = open("held.npy", O_WRONLY | O_CREAT, 0600);
     REQUIRE_OK(copy(fixture("int8"), test_format("/dev/fd/%d", fd)));
     ck_assert_int_eq(lseek(fd, 0, SEEK_CUR), 128 + 24);
-    require_same_bytes("held.npy", fixture("int8"));
+    test_require_same_file("held.npy", fixture("int8"));
 }

@@ -98,21 +98,13 @@ static const char clean[] = "import numpy as np  # caf\xc3\xa9\n"
                             "    0x10\n"
                             "    return y\n";
 
-static char *replaced(const char *text, const char *from, const char *to)
-{
-    const char *at = strstr(text, from);
-    return at ? test_format("%.*s%s%s", (int)(at - text), text, to,
-                            replaced(at + strlen(from), from, to))
-              : test_format("%s", text);
-}
-
 TEST(a_file_means_the_same_however_it_was_saved)
 {
-    const char *const forms[] = {replaced(clean, "\n", "\r\n"),
-                                 replaced(clean, "\n", "\r"),
-                                 replaced(clean, "    ", "\t"),
-                                 replaced(clean, "    ", "  "),
-                                 replaced(clean, ":\n", " :  # \xe9 in Latin-1\n"),
+    const char *const forms[] = {test_replace(clean, "\n", "\r\n"),
+                                 test_replace(clean, "\n", "\r"),
+                                 test_replace(clean, "    ", "\t"),
+                                 test_replace(clean, "    ", "  "),
+                                 test_replace(clean, ":\n", " :  # \xe9 in Latin-1\n"),
                                  test_format("\xef\xbb\xbf%s", clean),
                                  test_format("%.*s", (int)strlen(clean) - 1, clean),
                                  test_format("%s\n\f\n   \n  # the end", clean)};

@@ -222,23 +222,15 @@ TEST(what_cannot_be_held_is_reported_and_the_rest_is_kept)
     EXITS(0, "check", "plugin");
 }
 
-static const char *with_each(const char *text, const char *old, const char *new)
-{
-    const char *place = strstr(text, old);
-    return place ? test_format("%.*s%s%s", (int)(place - text), text, new,
-                               with_each(place + strlen(old), old, new))
-                 : text;
-}
-
 TEST_EACH(line_ends_spacing_and_a_bom_change_nothing, 3)
 {
     const char *const paths[] = {DESCRIPTION("ops-info.ini"), DESCRIPTION("msopgen.json"),
                                  DESCRIPTION("sima.json")};
     const char *clean = test_read(paths[_i], NULL);
     const char *const copies[] = {
-        with_each(clean, "\n", "\r\n"), with_each(clean, "\n", " \t\n\t "),
+        test_replace(clean, "\n", "\r\n"), test_replace(clean, "\n", " \t\n\t "),
         test_format("\xef\xbb\xbf%.*s", (int)strlen(clean) - 1, clean),
-        _i == 0 ? with_each(clean, "name=", "name = ") : with_each(clean, "\": ", "\"\t:")};
+        _i == 0 ? test_replace(clean, "name=", "name = ") : test_replace(clean, "\": ", "\"\t:")};
     const char *expected = OUTPUT("import", paths[_i], "-o", "clean", "--json");
     for (size_t i = 0; i < COUNT(copies); i++) {
         test_write("copy", copies[i]);

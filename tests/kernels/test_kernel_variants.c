@@ -3,8 +3,6 @@
 #include "kernels.h"
 #include "support/drivers.h"
 
-#include <glob.h>
-
 /* Only integers can be its input. */
 #define GATHER                                                                                     \
     "@kernel\n"                                                                                    \
@@ -15,15 +13,6 @@
     "    return y\n"
 
 static oph_error failure;
-
-static size_t count_libraries(void)
-{
-    glob_t found = {0};
-    glob(test_format("%s/versions/*/builds/*/*.so", getenv("OPHOST_CACHE")), 0, NULL, &found);
-    size_t count = found.gl_pathc;
-    globfree(&found);
-    return count;
-}
 
 /* On a tensor of zeros. */
 static oph_status call_on(oph_op *op, oph_dtype dtype, int32_t ndim, const int64_t *shape)
@@ -45,10 +34,10 @@ TEST(a_load_builds_nothing_and_one_build_serves_all_sizes)
     test_use_gpus(1);
     test_write("mine.py", TIMES("scale", 2));
     oph_op *op = test_bind(test_connect_private("mine.py"), "scale");
-    ck_assert_uint_eq(count_libraries(), 0);
+    ck_assert_uint_eq(test_count_libraries(), 0);
     WORKS(op, OPH_INT64, SHAPE(2, 3));
     WORKS(op, OPH_INT64, SHAPE(4, 1));
-    ck_assert_uint_eq(count_libraries(), 1);
+    ck_assert_uint_eq(test_count_libraries(), 1);
 }
 
 TEST(types_that_a_kernel_refuses_are_the_caller_s_fault_and_fail_no_reload)
@@ -99,7 +88,7 @@ TEST(a_build_is_used_again_only_for_the_same_generated_code)
     for (size_t i = 0; i < COUNT(names); i++) {
         test_write(names[i], GATHER);
         WORKS(test_bind(test_connect_private(names[i]), "scale"), OPH_INT64, SHAPE(3));
-        ck_assert_uint_eq(count_libraries(), i < 2 ? 1 : 2);
+        ck_assert_uint_eq(test_count_libraries(), i < 2 ? 1 : 2);
     }
 }
 

@@ -4,7 +4,7 @@
 TEST_EACH(each_program_prints_its_comment, 3)
 {
     const char *name = (const char *[]){"first.c", "second.c", "third.c"}[_i];
-    const char *page = test_read(TEST_SOURCE_DIR "/docs/c-api.md", NULL);
+    const char *page = test_read_page("c-api.md");
     const char *start = strstr(page, test_format("// %s\n", name));
     REQUIRE(start, "the page has no %s", name);
     char *source = test_format("%.*s", (int)(strstr(start, "```") - start), start);

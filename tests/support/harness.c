@@ -56,6 +56,14 @@ char *test_format(const char *format, ...)
     return keep(length < 0 ? NULL : text);
 }
 
+char *test_replace(const char *text, const char *from, const char *to)
+{
+    const char *at = strstr(text, from);
+    return at ? test_format("%.*s%s%s", (int)(at - text), text, to,
+                            test_replace(at + strlen(from), from, to))
+              : test_format("%s", text);
+}
+
 void test_fail(const char *file, int line, const char *format, ...)
 {
     char text[3500]; /* Check refuses longer messages. */
@@ -92,6 +100,36 @@ char *test_read(const char *path, size_t *out_size)
     if (out_size)
         *out_size = size;
     return keep(bytes);
+}
+
+char *test_read_page(const char *name)
+{
+    return test_read(test_format("%s/docs/%s", TEST_SOURCE_DIR, name), NULL);
+}
+
+bool test_files_equal(const char *path, const char *other_path)
+{
+    size_t size, other_size;
+    const char *bytes = test_read(path, &size), *other = test_read(other_path, &other_size);
+    return size == other_size && memcmp(bytes, other, size) == 0;
+}
+
+void test_require_same_file(const char *path, const char *expected_path)
+{
+    REQUIRE(test_files_equal(path, expected_path), "%s differs from %s", path, expected_path);
+}
+
+size_t test_count_files(const char *pattern)
+{
+    glob_t found = {0};
+    size_t count = glob(pattern, 0, NULL, &found) == 0 ? found.gl_pathc : 0;
+    globfree(&found);
+    return count;
+}
+
+size_t test_count_libraries(void)
+{
+    return test_count_files(test_format("%s/versions/*/builds/*/*.so", getenv("OPHOST_CACHE")));
 }
 
 void test_write_bytes(const char *path, const void *bytes, size_t size)

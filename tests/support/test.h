@@ -69,6 +69,14 @@ void test_skip(const char *reason);
 __attribute__((format(printf, 1, 2))) char *test_format(const char *format, ...);
 char *test_path(const char *relative); /* absolute, in the test's folder */
 char *test_read(const char *path, size_t *out_size);
+char *test_read_page(const char *name);                                 /* of docs/ */
+char *test_replace(const char *text, const char *from, const char *to); /* each occurrence */
+
+bool test_files_equal(const char *path, const char *other_path);
+void test_require_same_file(const char *path, const char *expected_path);
+size_t test_count_files(const char *pattern);
+/* Those that builders have put in the test's cache. */
+size_t test_count_libraries(void);
 
 /* Both make the folders on the way, and write in place. */
 void test_write(const char *path, const char *text);
