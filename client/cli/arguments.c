@@ -38,6 +38,9 @@ static const struct oph_usage_option options[] = {
     {OPH_OPTION_VERSION, 0, "--version", NULL, "print the release"},
 };
 
+static const struct oph_usage_choices choices[] = {
+    {"--template", "c c++ opencl cuda kernel library"}, {"--device", "cpu cuda opencl"}, {0}};
+
 /* getopt's number for options[i] is FIRST_CODE + i, or its letter. */
 #define FIRST_CODE 256
 #define WORD_CODE 1
@@ -46,6 +49,7 @@ void oph_options_describe(struct oph_usage *usage)
 {
     usage->options = options;
     usage->n_options = OPH_COUNT(options);
+    usage->choices = choices;
 }
 
 void oph_options_print(unsigned set)

@@ -53,7 +53,8 @@ static const struct flag {
     {"--threads", COUNT, &oph_settings.threads, "N",
      "threads in each worker (default: the CPUs that may be used)"},
     {"--strict", SWITCH, &oph_settings.strict, NULL, "not ready until every plugin has loaded"},
-    {"--read-only", SWITCH, &oph_settings.read_only, NULL, "refuse load, unload and define"},
+    {"--read-only", SWITCH, &oph_settings.read_only, NULL,
+     "refuse load, unload, rollback and define"},
     {"--group", WORD, &oph_settings.group, "NAME", "let this group's members connect too"},
     {"--sandbox", WORD, &oph_settings.sandbox, "MODE",
      "on, required or off (default: $OPHOST_SANDBOX, else on)"},
@@ -108,15 +109,20 @@ static void print_help(const struct oph_usage *usage)
 
 static oph_status print_usage(enum kind kind, const char *shell, oph_error *err)
 {
+    static const struct oph_usage_choices choices[] = {
+        {"--sandbox", "on required off"}, {"--completion", "bash zsh fish"}, {0}};
     struct oph_usage_option options[OPH_COUNT(flags)];
     struct oph_usage usage = {
-        "ophostd", "host tensor ops in worker processes",
+        "ophostd",
+        "host tensor ops in worker processes",
         "Builds and watches plugins, and runs their ops in sandboxed workers, for clients that\n"
         "connect through its address folder. It stays in the foreground, and logs to standard "
         "error.\n\n"
         "On SIGTERM or SIGINT it lets started calls finish, and exits with 0. It exits with 2 for\n"
         "wrong usage, and with 1 when it cannot start. $OPHOST_CACHE moves the cache of builds.",
-        "ophost", .options = options};
+        "ophost",
+        .options = options,
+        .choices = choices};
     for (const struct flag *flag = flags; flag < flags + OPH_COUNT(flags); flag++)
         if (flag->help)
             options[usage.n_options++] =

@@ -7,6 +7,14 @@ static bool takes_file(const struct oph_usage_option *option)
            oph_streq(option->value, "FILE");
 }
 
+static const char *choices_of(const struct oph_usage *usage, const struct oph_usage_option *option)
+{
+    const struct oph_usage_choices *choices = usage->choices;
+    while (choices->option && !oph_streq(choices->option, option->name))
+        choices++;
+    return choices->words;
+}
+
 /* For use between single quotes. Each character in `special` gets a backslash. */
 static void put_quoted(FILE *out, const char *text, const char *special)
 {
@@ -44,7 +52,12 @@ static void put_bash(FILE *out, const struct oph_usage *usage)
     fputs(" ' values='", out);
     put_bash_values(out, usage, false);
     fputs(" '\n    COMPREPLY=()\n"
-          "    [[ $files == *\" $before \"* ]] && return\n"
+          "    [[ $before == = ]] && before=${COMP_WORDS[COMP_CWORD - 2]}\n",
+          out);
+    for (const struct oph_usage_choices *choices = usage->choices; choices->option; choices++)
+        fprintf(out, "    [[ $before == %s ]] && COMPREPLY=($(compgen -W '%s' -- \"$word\"))\n",
+                choices->option, choices->words);
+    fputs("    [[ $files == *\" $before \"* ]] && return\n"
           "    [[ $values == *\" $before \"* ]] && { compopt +o default 2>/dev/null; return; }\n",
           out);
     if (usage->n_commands) {
@@ -85,7 +98,10 @@ static void put_zsh_options(FILE *out, const struct oph_usage *usage,
         put_quoted(out, option->help, "[]\\");
         fputs(option->value ? "]:" : "]", out);
         put_quoted(out, option->value ?: "", ":");
-        fputs(!option->value ? "'" : takes_file(option) ? ":_files'" : ": '", out);
+        if (choices_of(usage, option))
+            fprintf(out, ":(%s)'", choices_of(usage, option));
+        else
+            fputs(!option->value ? "'" : takes_file(option) ? ":_files'" : ": '", out);
     }
     fputs(command && *command->arguments ? " \\\n    '*:argument:_files'" : "", out);
 }
@@ -126,6 +142,8 @@ static void put_fish_options(FILE *out, const struct oph_usage *usage,
             fprintf(out, " -n '__fish_seen_subcommand_from %s'", command->name);
         if (option->letter)
             fprintf(out, " -s %c", option->letter);
+        if (choices_of(usage, option))
+            fprintf(out, " -a '%s'", choices_of(usage, option));
         fprintf(out, " -l %s%s -d '", option->name + strlen("--"),
                 !option->value       ? ""
                 : takes_file(option) ? " -r"

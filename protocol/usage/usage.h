@@ -20,12 +20,18 @@ struct oph_usage_command {
     unsigned options;
 };
 
+/* What a Tab offers as an option's value. */
+struct oph_usage_choices {
+    const char *option, *words; /* the words have spaces between them, and need no quotes */
+};
+
 struct oph_usage {
     const char *program, *summary, *details, *see_also;
     const struct oph_usage_option *options;
     size_t n_options;
     const struct oph_usage_command *commands; /* with none, the program takes every option */
     size_t n_commands;
+    const struct oph_usage_choices *choices; /* up to one with no option */
 };
 
 /* For section 1, in roff. */

@@ -63,6 +63,9 @@ static const struct {
             {"ophost replay x --g", "--gdb"},
             {"ophost load --wat", "--watch"},
             {"ophost list --wat", NULL},
+            {"ophost new mine --template ke", "kernel"},
+            {"ophost run twice --device op", "opencl"},
+            {"ophostd --sandbox req", "required"},
             {"ophostd --strict --drain", "--drain-timeout"}};
 
 TEST_EACH(a_shell_completes_commands_and_their_own_options, COUNT(shells))
@@ -78,4 +81,15 @@ TEST_EACH(a_shell_completes_commands_and_their_own_options, COUNT(shells))
             REQUIRE(!strstr(offered, "--watch"), "%s", offered);
     }
     REQUIRE_FAILURE("got the shell \"csh\", expected bash, zsh or fish", "completion", "csh");
+}
+
+TEST(every_template_is_offered)
+{
+    const char *offered =
+        succeed(RUN("bash", "--norc", "-c",
+                    "source '" SHARE "/bash-completion/completions/ophost'\n"
+                    "COMP_WORDS=(ophost new --template = ''); COMP_CWORD=4; _ophost ophost '' =\n"
+                    "printf '%s/\\n' ${COMPREPLY[@]} | sort"));
+    ck_assert_str_eq(offered, succeed(RUN("sh", "-c", "cd \"$0\" && ls -d */ | sort",
+                                          TEST_SOURCE_DIR "/client/cli/templates")));
 }
