@@ -95,6 +95,8 @@
 
 #define OPH_BEFORE_SUFFIX ".before"
 #define OPH_HELD_SUFFIX ".held"
+/* Before the name of a compiled function in the native form, so that no library has its symbol. */
+#define OPH_NATIVE_PREFIX "oph_native_"
 
 #define OPH_MAX_MANIFEST_BYTES OPH_MIB
 #define OPH_MAX_VERSION_BYTES (2 * OPH_GIB)

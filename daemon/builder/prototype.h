@@ -2,10 +2,8 @@
 #ifndef OPH_BUILDER_PROTOTYPE_H
 #define OPH_BUILDER_PROTOTYPE_H
 
+#include "contract.h"
 #include "manifest.h"
-
-/* Before the name of such a function that was compiled here, so that no library has its symbol. */
-#define OPH_NATIVE_PREFIX "oph_native_"
 
 struct oph_parameter {
     const char *type; /* as op.h spells it, and ready for a name: "double " or "oph_tensor *" */

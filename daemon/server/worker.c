@@ -2,6 +2,7 @@
 #include "worker.h"
 
 #include "backtrace.h"
+#include "daemon/builder/contract.h"
 #include "daemon/worker/contract.h"
 #include "daemon/worker/tally.h"
 #include "events.h"
@@ -144,6 +145,29 @@ static void on_message(void *owner, struct oph_message *message)
     load_next(worker);
 }
 
+static void replace_each(char **text, const char *from, const char *to)
+{
+    for (const char *found = *text; (found = strstr(found, from));) {
+        int before = (int)(found - *text);
+        char *changed = oph_format("%.*s%s%s", before, *text, to, found + strlen(from));
+        free(*text);
+        *text = changed;
+        found = changed + before + strlen(to);
+    }
+}
+
+/* A worker knows only the cache's copies of the sources, and the symbols of their builds. */
+static char *in_authors_names(char *text, const struct oph_members *members)
+{
+    for (size_t i = 0; i < members->count; i++) {
+        const struct oph_version *version = members->versions[i];
+        if (version->folder && *version->folder)
+            replace_each(&text, version->folder, version->path ?: version->plugin);
+    }
+    replace_each(&text, OPH_NATIVE_PREFIX, "");
+    return text;
+}
+
 static char *describe_death(const struct oph_exit *exit)
 {
     if (exit->signal == OPH_SIGNAL_MEMORY)
@@ -187,7 +211,7 @@ static void on_worker_exit(void *owner, const struct oph_exit *exit)
     if (worker->stopped && exit->signal == SIGKILL)
         oph_replace(&worker->cause,
                     "was stopped to end a call that had timed out or been cancelled");
-    worker->cause = worker->cause ?: describe_death(exit);
+    worker->cause = worker->cause ?: in_authors_names(describe_death(exit), &worker->members);
     bool was_let_go = !worker->owner || (worker->fenced && exit->status == OPH_EXIT_RETIRED);
     if (!was_let_go && !oph_worker_is_trial(worker))
         announce_death(worker);

@@ -56,6 +56,14 @@ TEST_EACH(a_fault_is_named_with_its_case, COUNT(faults))
     for (size_t i = 0; i < COUNT(faults[_i].parts) && faults[_i].parts[i]; i++)
         REQUIRE_CONTAINS(run.out, faults[_i].parts[i]);
     REQUIRE_CONTAINS(run.err, "ophost: 1 of 1 plugin failed\n");
+    REQUIRE(!strstr(run.out, "/files/") && !strstr(run.out, "oph_native_"), "%s", run.out);
+}
+
+TEST(a_fault_is_placed_in_the_authors_own_file_and_function)
+{
+    write_op(COPY "out[n] = 0;", "");
+    REQUIRE_CONTAINS(EXITS(1, "test", "mine").out,
+                     test_format(", in f at %s:6\n", test_path("mine/op.c")));
 }
 
 TEST(a_wrong_example_and_a_broken_plugin_are_reported)
