@@ -7,6 +7,8 @@
 #include "protocol/message.h"
 
 #define OPH_MAX_NAME 128 /* with its NUL */
+/* In the kernel language. It leaves room for a suffix. */
+#define OPH_MAX_KERNEL_NAME (OPH_MAX_NAME - 28)
 #define OPH_MAX_TYPE_VARIABLES 8
 #define OPH_MAX_TYPE_CHOICES 32
 #define OPH_MAX_VARIANTS 4096

@@ -2,6 +2,7 @@
 #include "command.h"
 #include "npy.h"
 #include "protocol/scanner.h"
+#include "python_text.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -11,6 +12,8 @@
 /* What a template has in place of these. */
 #define OP_MARK "my_op"
 #define PREFIX_MARK "@PREFIX@"
+/* What kernel/op.py needs, and a function of that name would hide when it runs as Python. */
+#define KERNEL_GLOBALS "ophost output_tensor range"
 
 /* Each has a folder of its name, with a manifest. A function has a prefix there, so that an op may
  * be called round or index, as in the C library. */
@@ -147,6 +150,20 @@ oph_status oph_template_check(const char *name, oph_error *err)
                                : oph_refuse(err, "got \"%s\", expected " OPH_TEMPLATE_NAMES, name);
 }
 
+/* Only a kernel's function has the op's own name. */
+static oph_status check_kernel_name(const char *name, oph_error *err)
+{
+    if (strlen(name) > OPH_MAX_KERNEL_NAME)
+        return oph_refuse(err, "a kernel's name has at most %d characters, and this has %zu",
+                          OPH_MAX_KERNEL_NAME, strlen(name));
+    if (name[0] == '_' || oph_python_name_is_plain(name, KERNEL_GLOBALS))
+        return OPH_OK;
+    return oph_refuse(err, "a kernel cannot be called \"%s\", which %s; try \"%s_op\"", name,
+                      oph_python_name_is_plain(name, "") ? "its own source uses"
+                                                         : "is a keyword of Python",
+                      name);
+}
+
 static oph_status write_files(const struct plugin *plugin, const struct starter *starter,
                               oph_error *err)
 {
@@ -175,6 +192,8 @@ oph_status oph_command_new(const struct oph_arguments *arguments, oph_error *err
     for (char *dash = plugin.op; (dash = strchr(dash, '-'));)
         *dash = '_';
     OPH_TRY(oph_name_check(plugin.op, err));
+    if (oph_streq(starter->name, "kernel"))
+        OPH_TRY(check_kernel_name(plugin.op, err));
     OPH_TRY(oph_find_prefix(plugin.prefix, TEMPLATES_PATH, err));
 
     OPH_TRY(make_empty_folder(plugin.folder, path, err));

@@ -52,3 +52,29 @@ TEST(an_unknown_template_makes_nothing)
     REQUIRE_CONTAINS(EXITS(2, "new", "mine", "--template", "rust").err, "expected c, c++, opencl");
     ck_assert_int_ne(access("mine", F_OK), 0);
 }
+
+TEST(a_name_that_no_kernel_can_have_makes_nothing)
+{
+    const char *const refusals[][2] = {{"lambda", "\"lambda\", which is a keyword of Python"},
+                                       {"None", "is a keyword of Python"},
+                                       {"output-tensor", "its own source uses"},
+                                       {test_format("a%0100d", 0), "at most 100 characters"}};
+    for (size_t i = 0; i < COUNT(refusals); i++) {
+        REQUIRE_CONTAINS(EXITS(1, "new", refusals[i][0], "--template", "kernel").err,
+                         refusals[i][1]);
+        ck_assert_int_ne(access(refusals[i][0], F_OK), 0);
+    }
+}
+
+/* OpenCL C has a macro kernel_exec, and op.h one that an op's own OPH_OP_NAME can meet. */
+static const char *const awkward[][2] = {
+    {"c", "int"},       {"c", "lambda"},   {"c", "abi_version"}, {"c++", "class"},
+    {"opencl", "exec"}, {"kernel", "int"}, {"kernel", "_in"},    {"library", "null"}};
+
+TEST_EACH(a_name_that_means_something_in_the_language_works, COUNT(awkward))
+{
+    if (!test_use_device(awkward[_i][0]))
+        return;
+    EXITS(0, "new", awkward[_i][1], "--template", awkward[_i][0]);
+    EXITS(0, "check", awkward[_i][1]);
+}

@@ -78,9 +78,9 @@ const struct oph_token *oph_parser_name(struct oph_parser *parser)
     if (token->kind != OPH_TOKEN_NAME || oph_token_is_among(token, KEYWORDS) ||
         first_foreign(token->text))
         oph_parser_refuse(parser, "a name");
-    else if (strlen(token->text) > OPH_MAX_NAME - 28) /* which leaves room for a suffix */
+    else if (strlen(token->text) > OPH_MAX_KERNEL_NAME)
         oph_fail_at(parser->failure, token->spot, "a name has at most %d characters",
-                    OPH_MAX_NAME - 28);
+                    OPH_MAX_KERNEL_NAME);
     oph_parser_take(parser, token->text);
     return token;
 }

@@ -15,7 +15,7 @@ ops:
     devices:
       cpu: {}
       cuda:
-        function: kernel_my_op
+        function: run_my_op_kernel
         args: ptr x, ptr y, float factor, int64 size(x)
         grid: size(x)
     # A version serves only once it has passed these.
