@@ -55,6 +55,15 @@ TEST(writing_an_op)
     require_floats("y.npy", (float[]){20, 400, 60, 800}, 4);
 }
 
+TEST(writing_a_kernel)
+{
+    char *page = read_page("writing-a-kernel.md");
+    test_write("signals.py", next_block(&page, "```python\n"));
+    save("x.npy", oph_tensor_wrap((float[]){1, 3, 7}, OPH_FLOAT32, SHAPE(1, 3)));
+    ck_assert_int_ge(run_shell_blocks(page), 2);
+    require_floats("y.npy", (float[]){2, 5}, 2);
+}
+
 TEST(bundled_ops)
 {
     pid_t daemon = SERVE(NULL);

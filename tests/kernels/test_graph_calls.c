@@ -170,3 +170,22 @@ TEST(a_peer_gets_a_size_that_an_op_decides_and_no_state)
         ASK(peer, request, graph_of(ADD("x", "'state': 's', ", "'y'"), "\\'"), "020507"),
         "invalid_argument", "keeps no state");
 }
+
+TEST(the_graph_in_the_manual_runs)
+{
+    const char *text = strstr(test_read(TEST_SOURCE_DIR "/docs/graphs.md", NULL), "```json\n");
+    ck_assert_ptr_nonnull(text);
+    text += strlen("```json\n");
+    text = test_format("%.*s", (int)strcspn(text, "`"), text);
+    await_ready(START_DAEMON(NULL));
+    oph_connection *host = test_connect();
+    oph_op *op;
+    oph_error err;
+    REQUIRE_OK(oph_bind_with(host, OPH_BIND_OPTIONS(.graph = text), &op, &err));
+    float values[] = {1, 1, 1, 1};
+    oph_tensor x = oph_tensor_wrap(values, OPH_FLOAT32, SHAPE(1, 4)), *y = NULL;
+    REQUIRE_OK(oph_execute(op, INPUTS(&x), &y, 1, NULL, &err));
+    ck_assert_float_eq_tol(*(float *)y->data, 0.25, 1e-6);
+    oph_tensor_free(y);
+    oph_op_free(op);
+}
