@@ -28,7 +28,8 @@ deps:
 	$(APT) update && $(APT) install --yes --no-install-recommends $$missing
 
 configure: deps
-	@cmake -S . -B $(BUILD) -G Ninja -DOPHOST_DEVELOPER=ON --log-level=WARNING
+	@cmake -S . -B $(BUILD) -G Ninja -DOPHOST_DEVELOPER=ON --log-level=WARNING \
+	    -DOPHOST_ONNXRUNTIME='$(OPHOST_ONNXRUNTIME)'
 
 developer: configure
 	cmake --build $(BUILD)
