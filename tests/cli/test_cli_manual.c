@@ -50,7 +50,7 @@ TEST(writing_an_op)
 
 TEST(writing_a_kernel)
 {
-    char *page = read_page("writing-a-kernel.md");
+    char *page = test_read_page("writing-a-kernel.md");
     test_write("signals.py", next_block(&page, "```python\n"));
     save("x.npy", oph_tensor_wrap((float[]){1, 3, 7}, OPH_FLOAT32, SHAPE(1, 3)));
     ck_assert_int_ge(run_shell_blocks(page), 2);
