@@ -3,7 +3,6 @@
 
 /* From call to call. On a crowded machine sleeps are long too, but a tie there cuts the rate. */
 #define RARE_CALL_NS (500 * OPH_US)
-#define MAX_DOUBTS 31
 /* By then, sharing a CPU has cost as much as waking another would. */
 #define BURST_CALLS 48
 
@@ -23,7 +22,7 @@ static bool has_choice(cpu_set_t *out_allowed, int cpu)
 void oph_bed_enter(struct oph_bed *bed, struct oph_lane_memory *memory)
 {
     bed->cpu = callers_cpu(memory);
-    if (bed->n_doubts || !has_choice(&bed->allowed, bed->cpu))
+    if (bed->n_doubts >= OPH_BED_UNTIED_DOUBTS || !has_choice(&bed->allowed, bed->cpu))
         return;
     cpu_set_t one;
     CPU_ZERO(&one);
@@ -35,11 +34,6 @@ void oph_bed_enter(struct oph_bed *bed, struct oph_lane_memory *memory)
                                                            OPH_ASLEEP_TIED, memory_order_seq_cst,
                                                            memory_order_seq_cst) &&
                    sched_setaffinity(0, sizeof one, &one) == 0;
-}
-
-static void doubt(struct oph_bed *bed)
-{
-    bed->n_doubts = bed->penalty = OPH_MIN(bed->penalty * 2 + 1, MAX_DOUBTS);
 }
 
 void oph_bed_leave(struct oph_bed *bed, struct oph_lane_memory *memory, uint32_t number)
@@ -58,11 +52,9 @@ void oph_bed_leave(struct oph_bed *bed, struct oph_lane_memory *memory, uint32_t
     if (!is_rare)
         oph_bed_hold_off(bed);
     else if (callers_cpu(memory) != bed->cpu)
-        doubt(bed);
-    else if (bed->n_doubts)
-        bed->n_doubts--;
+        bed->n_doubts += bed->n_doubts < OPH_BED_MAX_DOUBTS;
     else
-        bed->penalty /= 2;
+        bed->n_doubts -= bed->n_doubts > 0;
 }
 
 void oph_bed_step_aside(struct oph_lane_memory *memory)
