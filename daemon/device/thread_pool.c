@@ -10,6 +10,8 @@
 #define RANGES_PER_THREAD 8
 #define MAX_SHARES 64
 #define JOIN_SPIN_NS (50 * OPH_US)
+/* About the cost of a wake-up. Longer gains nothing, and takes CPU time from the model. */
+#define LINGER_NS (30 * OPH_US)
 
 struct loop {
     oph_range_function body;
@@ -27,9 +29,9 @@ static struct {
     pthread_cond_t opened, emptied;
     int size, n_started;
     bool busy;
-    struct loop *loop; /* NULL once no range is left */
-    int n_wanted;
-    _Atomic int n_helping; /* changed under the lock; the caller also spins on it */
+    struct loop *loop; /* while helpers are wanted, or help */
+    /* These two change under the lock, and are also spun on. */
+    _Atomic int n_wanted, n_helping;
 } pool = {PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER, PTHREAD_COND_INITIALIZER, .size = 1};
 
 void oph_pool_set_size(int n_threads)
@@ -57,11 +59,19 @@ static void take_ranges(struct loop *loop, int own_share)
     }
 }
 
+/* Loops come in runs. It yields, since the client may need this CPU to make its next call. */
+static void linger(void)
+{
+    uint64_t until = oph_now_ns() + LINGER_NS;
+    while (!atomic_load_explicit(&pool.n_wanted, memory_order_relaxed) && oph_now_ns() < until)
+        sched_yield();
+}
+
 static void *help(void *number)
 {
-    pthread_mutex_lock(&pool.lock);
-    for (;;) {
-        while (!pool.loop || !pool.n_wanted)
+    for (;; linger()) {
+        pthread_mutex_lock(&pool.lock);
+        while (!pool.n_wanted)
             pthread_cond_wait(&pool.opened, &pool.lock);
         struct loop *loop = pool.loop;
         pool.n_wanted--;
@@ -75,6 +85,7 @@ static void *help(void *number)
         pthread_mutex_lock(&pool.lock);
         if (atomic_fetch_sub_explicit(&pool.n_helping, 1, memory_order_relaxed) == 1)
             pthread_cond_signal(&pool.emptied);
+        pthread_mutex_unlock(&pool.lock);
     }
     return NULL;
 }
@@ -107,7 +118,7 @@ static void close_loop(void)
         oph_cpu_relax();
 
     pthread_mutex_lock(&pool.lock);
-    pool.loop = NULL;
+    pool.n_wanted = 0;
     while (atomic_load_explicit(&pool.n_helping, memory_order_relaxed))
         pthread_cond_wait(&pool.emptied, &pool.lock);
     pool.busy = false;
