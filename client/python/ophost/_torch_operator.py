@@ -25,6 +25,10 @@ if TYPE_CHECKING:
 
 _REMEDY = "PyTorch has the old one, so undo the change, or register the op under another name"
 _ANY_DEVICE = "CompositeExplicitAutograd"
+# A mode, a subclass, a transform or another device would each add a key.
+_PLAIN_CPU = (
+    torch.DispatchKeySet(torch.DispatchKey.CPU).add(torch.DispatchKey.AutogradCPU).raw_repr()
+)
 
 # Each error again as PyTorch's ordinary one. They are globals, so that they can be pickled.
 _ERRORS = {
@@ -118,6 +122,8 @@ class _Operator:
             torch.library.register_autograd(
                 self._key, self._backward, setup_context=self._save, lib=library
             )
+            self._autograd = torch.library.get_kernel(self._key, "AutogradCPU")
+            library.impl(name, self._run_or_record, "AutogradCPU", with_keyset=True)
 
     def serve(self, op: PinnedOp, timeout: float | None) -> None:
         old = self._op
@@ -153,6 +159,14 @@ class _Operator:
         # With no input, they are NumPy's.
         tensors = (torch.from_numpy(y) if isinstance(y, np.ndarray) else y for y in flat(outputs))
         return self._packed(nested(layout_of(outputs), tensors))
+
+    def _run_or_record(self, keyset: Any, /, *inputs: Any, **keywords: Any) -> Any:
+        """Spares an ordinary call that needs no gradient its second trip through the dispatcher."""
+        if keyset.raw_repr() == _PLAIN_CPU and not (
+            torch.is_grad_enabled() and torch._C._any_requires_grad(*inputs)
+        ):
+            return self._run(*inputs, **keywords)
+        return self._autograd.call_boxed(keyset, *inputs, **keywords)
 
     def _fake(self, /, *inputs: Any, **keywords: Any) -> Any:
         op, tensors = self._op, flat(inputs)
