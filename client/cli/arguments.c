@@ -242,6 +242,8 @@ oph_status oph_arguments_check(const struct oph_arguments *arguments, unsigned a
         (arguments->given & (OPH_OPTION_ADDRESS | OPH_OPTION_WAIT)))
         return oph_refuse(err, "--gdb needs a private daemon, so it cannot go with %s",
                           arguments->address ? "--address" : "--wait");
+    if ((arguments->given & OPH_OPTION_SECONDS) && (allowed & OPH_OPTION_WATCH & ~arguments->given))
+        return oph_refuse(err, "--seconds needs --watch");
     return OPH_OK;
 }
 

@@ -48,7 +48,8 @@ static const struct command {
      OPH_OPTION_GDB | OPH_OPTION_DEVICE | OPH_OPTION_TIMEOUT | OPH_OPTION_PLUGINS | OPH_OPTION_WAIT,
      "Make a saved call again",
      "FILE is from --save-failed, or from any client with $OPHOST_SAVE_FAILED set to a folder.\n"
-     "The call runs in a private daemon, on its plugin as that is now. Exits 1 if it fails."},
+     "The call runs in a private daemon, on its plugin as that is now. Exits 1 if it fails,\n"
+     "or under --gdb as gdb does."},
     {"list", "", oph_command_list, 0, 0, USES_OPS, "List the ops",
      "The errors of plugins go to standard error."},
     {"describe", "OP [--source [IN...]]", oph_command_describe, 1, MANY,

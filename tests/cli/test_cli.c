@@ -49,6 +49,7 @@ static const struct {
     {{"infer", "a", "-o", "y.npy"}, "infer takes no --output"},
     {{"replay", "a", "--gdb", "--address", "b"}, "--gdb needs a private daemon"},
     {{"bench", "a", "--seconds", "0"}, "expected a positive number of seconds"},
+    {{"stats", "--seconds", "2"}, "--seconds needs --watch"},
     {{"import", "op.ini"}, "-o DIR is missing"},
     {{"build", "plugin"}, "-o DIR is missing"},
     {{"adapter", "a", "-o", "a.py", "-o", "b.py"}, "-o is given 2 times"},
