@@ -7,7 +7,6 @@
 
 #define ROUNDS 41
 #define BATCHES 200
-#define PIPELINE_DEPTH 32
 #define SMALL_FLOATS 16
 #define LARGE_FLOATS (64 << 20)
 
@@ -19,13 +18,18 @@ static void bare_call(void *interface)
     INSIST((int)status == 0, "the bare call failed");
 }
 
+static struct subject bare_subject(void)
+{
+    static ffi_type *types[] = {&ffi_type_pointer, &ffi_type_pointer, &ffi_type_pointer,
+                                &ffi_type_pointer};
+    static ffi_cif interface;
+    INSIST(ffi_prep_cif(&interface, FFI_DEFAULT_ABI, 4, &ffi_type_sint, types) == FFI_OK, "libffi");
+    return (struct subject){bare_call, &interface};
+}
+
 static double time_bare_call(void)
 {
-    ffi_type *types[] = {&ffi_type_pointer, &ffi_type_pointer, &ffi_type_pointer,
-                         &ffi_type_pointer};
-    ffi_cif interface;
-    INSIST(ffi_prep_cif(&interface, FFI_DEFAULT_ABI, 4, &ffi_type_sint, types) == FFI_OK, "libffi");
-    return median_step_ns((struct subject){bare_call, &interface}, BATCHES);
+    return median_step_ns(bare_subject(), BATCHES);
 }
 
 static double time_spin(void)
@@ -71,18 +75,25 @@ static void step_pipeline(void *state)
 
 static void time_pipeline(struct host *host)
 {
-    static struct samples times, ratios;
+    static struct samples times, ratios, floor_ratios;
     struct pipeline pipeline = {.host = host};
     for (size_t round = 0; round < ROUNDS; round++) {
         double ns = median_step_ns((struct subject){step_pipeline, &pipeline}, BATCHES);
         samples_add(&times, ns);
-        samples_add(&ratios, time_bare_call() / ns);
+        double bare_ns = time_bare_call();
+        samples_add(&ratios, bare_ns / ns);
+        struct peer peer;
+        peer_start_pipelined(&peer, bare_subject());
+        samples_add(&floor_ratios, bare_ns / median_step_ns(peer.subject, BATCHES));
+        peer_stop(&peer);
     }
     oph_error err;
     for (size_t i = 0; i < PIPELINE_DEPTH; i++)
         MUST(oph_wait(pipeline.calls[i], NULL, &err));
     report_figure("submitted, with 32 in flight", samples_median(&times), "ns");
     report_target("  their rate over a bare ffi_call's", samples_median(&ratios), "x", ">=", 0.5);
+    report_figure("  that of a bare ring whose other end makes the ffi_call",
+                  samples_median(&floor_ratios), "x");
 }
 
 static void count_overheads(struct host *host)

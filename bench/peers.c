@@ -12,6 +12,7 @@
 
 /* With its number, as many bytes as a request for three vectors. */
 #define MESSAGE_WORDS 7
+#define MAILBOXES_BYTES (PIPELINE_DEPTH * sizeof(struct mailbox))
 
 struct mailbox {
     OPH_OWN_LINES _Atomic uint64_t posted;
@@ -41,34 +42,72 @@ static void await(_Atomic uint64_t *word, uint64_t number)
         oph_cpu_relax();
 }
 
-static void spin_step(void *state)
+static inline void post(struct mailbox *mailbox, uint64_t number)
 {
-    struct peer *peer = state;
-    struct mailbox *mailbox = peer->mailbox;
-    uint64_t number = ++peer->number;
     for (size_t i = 0; i < MESSAGE_WORDS; i++)
         mailbox->words[i] = number;
     atomic_store_explicit(&mailbox->posted, number, memory_order_release);
+}
+
+static inline void answer(struct mailbox *mailbox, uint64_t number)
+{
+    await(&mailbox->posted, number);
+    uint64_t sum = 0;
+    for (size_t i = 0; i < MESSAGE_WORDS; i++)
+        sum += mailbox->words[i];
+    mailbox->sum = sum;
+    atomic_store_explicit(&mailbox->answered, number, memory_order_release);
+}
+
+static inline void collect(struct mailbox *mailbox, uint64_t number)
+{
     await(&mailbox->answered, number);
     INSIST(mailbox->sum == number * MESSAGE_WORDS, "the spinning peer answered wrongly");
 }
 
+static void spin_step(void *state)
+{
+    struct peer *peer = state;
+    uint64_t number = ++peer->number;
+    post(peer->mailbox, number);
+    collect(peer->mailbox, number);
+}
+
+static void pipelined_step(void *state)
+{
+    struct peer *peer = state;
+    uint64_t number = ++peer->number;
+    struct mailbox *mailbox = &peer->mailbox[number % PIPELINE_DEPTH];
+    if (number > PIPELINE_DEPTH)
+        collect(mailbox, number - PIPELINE_DEPTH);
+    post(mailbox, number);
+}
+
+static void fork_spinner(struct peer *peer, void (*step)(void *state))
+{
+    struct mailbox *mailboxes =
+        mmap(NULL, MAILBOXES_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    INSIST(mailboxes != MAP_FAILED, "cannot map a mailbox");
+    use_cpu(1);
+    *peer = (struct peer){{step, peer}, fork_child(), -1, mailboxes, 0};
+    if (peer->pid)
+        use_cpu(0);
+}
+
 void peer_start_spinning(struct peer *peer)
 {
-    struct mailbox *mailbox =
-        mmap(NULL, sizeof *mailbox, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    INSIST(mailbox != MAP_FAILED, "cannot map a mailbox");
-    use_cpu(1);
-    *peer = (struct peer){{spin_step, peer}, fork_child(), -1, mailbox, 0};
+    fork_spinner(peer, spin_step);
+    for (uint64_t number = 1; peer->pid == 0; number++)
+        answer(peer->mailbox, number);
+}
+
+void peer_start_pipelined(struct peer *peer, struct subject work)
+{
+    fork_spinner(peer, pipelined_step);
     for (uint64_t number = 1; peer->pid == 0; number++) {
-        await(&mailbox->posted, number);
-        uint64_t sum = 0;
-        for (size_t i = 0; i < MESSAGE_WORDS; i++)
-            sum += mailbox->words[i];
-        mailbox->sum = sum;
-        atomic_store_explicit(&mailbox->answered, number, memory_order_release);
+        answer(&peer->mailbox[number % PIPELINE_DEPTH], number);
+        work.step(work.state);
     }
-    use_cpu(0);
 }
 
 static void socket_step(void *state)
@@ -97,7 +136,7 @@ void peer_stop(struct peer *peer)
     end_child(peer->pid);
     oph_closep(&peer->socket);
     if (peer->mailbox) {
-        munmap(peer->mailbox, sizeof *peer->mailbox);
+        munmap(peer->mailbox, MAILBOXES_BYTES);
         use_cpu(-1);
     }
 }

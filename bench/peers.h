@@ -6,6 +6,8 @@
 
 #include <sys/types.h>
 
+#define PIPELINE_DEPTH 32
+
 struct peer {
     struct subject subject;
     pid_t pid;
@@ -16,6 +18,8 @@ struct peer {
 
 /* Both ends spin on shared memory, each pinned to a CPU of its own until the peer is stopped. */
 void peer_start_spinning(struct peer *peer);
+/* The same with PIPELINE_DEPTH messages in flight. The peer takes a step of `work` for each. */
+void peer_start_pipelined(struct peer *peer, struct subject work);
 /* Both ends block on a Unix socket. */
 void peer_start_socket(struct peer *peer);
 void peer_stop(struct peer *peer);
