@@ -41,7 +41,7 @@
     } while (0)
 
 /* Each of these takes a NULL err. They are macros so that analysers see the status. */
-#define oph_error_set(err, status, ...) (oph_error_write(err, status, 0, __VA_ARGS__), status)
+#define oph_error_set(err, status, ...) (oph_error_write(err, status, __VA_ARGS__), status)
 /* Appends ": " and errno's text. Running out of memory, fds or disk is OPH_LIMIT_EXCEEDED. */
 #define oph_error_errno(err, status, ...)                                                          \
     (oph_error_write_errno(err, status, __VA_ARGS__) ? OPH_LIMIT_EXCEEDED : (status))
@@ -49,8 +49,8 @@
 /* Puts context before the message that a callee left. */
 #define oph_error_prefix(err, status, ...) (oph_error_prepend(err, status, __VA_ARGS__), status)
 
-OPH_COLD OPH_PRINTF(4) void oph_error_write(oph_error *err, oph_status status, int error_number,
-                                            const char *format, ...);
+OPH_COLD OPH_PRINTF(3) void oph_error_write(oph_error *err, oph_status status, const char *format,
+                                            ...);
 OPH_COLD OPH_PRINTF(3) bool oph_error_write_errno(oph_error *err, oph_status status,
                                                   const char *format, ...);
 OPH_COLD OPH_PRINTF(3) void oph_error_prepend(oph_error *err, oph_status status, const char *format,

@@ -32,11 +32,11 @@ write_error(oph_error *err, oph_status status, int error_number, const char *for
                  strerror_r(error_number, text, sizeof text));
 }
 
-void oph_error_write(oph_error *err, oph_status status, int error_number, const char *format, ...)
+void oph_error_write(oph_error *err, oph_status status, const char *format, ...)
 {
     va_list args;
     va_start(args, format);
-    write_error(err, status, error_number, format, args);
+    write_error(err, status, 0, format, args);
     va_end(args);
 }
 

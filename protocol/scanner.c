@@ -59,13 +59,13 @@ bool oph_scan_take(struct oph_scanner *scanner, const char *token)
 void oph_scan_write_unexpected(struct oph_scanner *scanner, const char *expected)
 {
     if (!oph_scan_peek(scanner)) {
-        oph_error_write(scanner->err, OPH_INVALID_ARGUMENT, 0, "expected %s at the end", expected);
+        oph_error_write(scanner->err, OPH_INVALID_ARGUMENT, "expected %s at the end", expected);
         return;
     }
     size_t length = strnlen(scanner->at, 32);
     while ((scanner->at[length] & 0xc0) == 0x80 && length > 0) /* Keeps UTF-8 whole. */
         length--;
-    oph_error_write(scanner->err, OPH_INVALID_ARGUMENT, 0, "expected %s at \"%.*s\"", expected,
+    oph_error_write(scanner->err, OPH_INVALID_ARGUMENT, "expected %s at \"%.*s\"", expected,
                     (int)oph_trimmed_length(scanner->at, length), scanner->at);
 }
 

@@ -60,10 +60,10 @@ void oph_suggestion_write(const struct oph_suggestion *suggestion, const char *w
                           const char *advice, oph_error *err)
 {
     if (suggestion->nearest)
-        oph_error_write(err, OPH_INVALID_ARGUMENT, 0, "unknown %s \"%s\"; did you mean \"%s\"?",
-                        what, suggestion->word, suggestion->nearest);
+        oph_error_write(err, OPH_INVALID_ARGUMENT, "unknown %s \"%s\"; did you mean \"%s\"?", what,
+                        suggestion->word, suggestion->nearest);
     else
-        oph_error_write(err, OPH_INVALID_ARGUMENT, 0, "unknown %s \"%.200s\"%s%s", what,
+        oph_error_write(err, OPH_INVALID_ARGUMENT, "unknown %s \"%.200s\"%s%s", what,
                         suggestion->word, advice ? "; " : "", advice ? advice : "");
 }
 

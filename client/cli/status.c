@@ -102,7 +102,7 @@ static void add_devices(oph_connection *connection, json_t *reply)
     oph_error err;
     oph_status status = oph_ask_devices(connection, &found, &err);
     if (status == OPH_CANCELLED)
-        oph_error_write(&err, status, 0, "the drivers have not answered yet");
+        oph_error_write(&err, status, "the drivers have not answered yet");
     json_object_set(reply, "devices", json_object_get(found, "devices") ?: json_null());
     json_object_set(reply, "absent_devices", json_object_get(found, "absent") ?: json_null());
     json_object_set_new(reply, "devices_error",

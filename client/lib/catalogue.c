@@ -119,7 +119,7 @@ oph_status oph_events_next(oph_events *events, double timeout_s, char **out_json
     if (status == OPH_TIMEOUT || status == OPH_CANCELLED)
         return status;
     if (status == OPH_UNAVAILABLE)
-        oph_error_write(err, status, 0, "the daemon has gone, or this subscriber fell behind");
+        oph_error_write(err, status, "the daemon has gone, or this subscriber fell behind");
     status = status ?: give_json(&answer->reply, out_json, err);
     oph_message_fini(&answer->reply);
     if (status != OPH_OK) /* an event is lost, so no more may follow as if none were */

@@ -39,8 +39,8 @@ static bool recall_staged(struct oph_trip *trip, const struct oph_memo_tensor *k
     if (known->kind == OPH_MEMO_INLINE) {
         if (!tensor || !tensor->data || !is_alike(known, tensor))
             return false;
-    } else if (tensor || oph_tensor_make(NULL, known->dtype, known->ndim, known->shape, true,
-                                         &fresh, NULL) != OPH_OK) {
+    } else if (tensor || oph_tensor_make(NULL, known->dtype, known->ndim, known->shape, &fresh,
+                                         NULL) != OPH_OK) {
         return false;
     }
     trip->stages[trip->n_stages++] =

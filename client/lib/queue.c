@@ -444,7 +444,7 @@ void oph_queues_disown(struct oph_queues *queues)
     oph_waiting_close(queues);
     oph_waiting_init(queues);
     oph_error err;
-    oph_error_write(&err, OPH_UNAVAILABLE, 0, "the parent submitted this call, before the fork");
+    oph_error_write(&err, OPH_UNAVAILABLE, "the parent submitted this call, before the fork");
     while (queues->first) {
         while (queues->first->first)
             finish(queues->first->first, err.status, &err);

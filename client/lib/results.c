@@ -76,11 +76,11 @@ static oph_status take_fresh(const struct oph_trip *trip, struct oph_piece *piec
     oph_tensor view = oph_spec_view(spec);
     view.data = oph_piece_data(trip, piece);
     view.device = arguments->home.device_type ? arguments->home : view.device;
-    oph_status status = !moves ? oph_tensor_alias(connection, &view, piece->block, out_result, err)
-                        : arguments->home.device_type
-                            ? oph_tensor_make_on(connection, gpu, &view, out_result, err)
-                            : oph_tensor_make(connection, spec->dtype, spec->ndim, spec->shape,
-                                              true, out_result, err);
+    oph_status status =
+        !moves ? oph_tensor_alias(connection, &view, piece->block, out_result, err)
+        : arguments->home.device_type
+            ? oph_tensor_make_on(connection, gpu, &view, out_result, err)
+            : oph_tensor_make(connection, spec->dtype, spec->ndim, spec->shape, out_result, err);
     if (status == OPH_OK && gpu)
         oph_tensor_block(*out_result)->user = arguments->user;
     trip->binding->guesses[piece->index] /= is_snug ? 1 : 2;

@@ -284,7 +284,7 @@ oph_status oph_wait(oph_call *call, oph_tensor **outputs, oph_error *err)
 
     oph_status status = call->status;
     if (status != OPH_OK)
-        oph_error_write(err, status, 0, "%s", call->message ?: oph_status_name(status));
+        oph_error_write(err, status, "%s", call->message ?: oph_status_name(status));
     for (size_t i = 0; status == OPH_OK && i < call->arguments.n_outputs; i++) {
         if (call->targets[i])
             oph_layout_scatter(call->targets[i], call->arguments.outputs[i]->data);

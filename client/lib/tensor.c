@@ -49,14 +49,12 @@ static inline oph_status make(oph_connection *connection, const oph_tensor *like
 }
 
 oph_status oph_tensor_make(oph_connection *connection, oph_dtype dtype, int32_t ndim,
-                           const int64_t *shape, bool may_be_private, oph_tensor **out_tensor,
-                           oph_error *err)
+                           const int64_t *shape, oph_tensor **out_tensor, oph_error *err)
 {
     size_t size = 0;
     oph_size_bytes(dtype, ndim, shape, &size);
     oph_tensor like = oph_tensor_wrap(NULL, dtype, ndim, shape);
-    return make(connection, &like, size, may_be_private && size <= OPH_INLINE_BYTES, out_tensor,
-                err);
+    return make(connection, &like, size, size <= OPH_INLINE_BYTES, out_tensor, err);
 }
 
 oph_status oph_tensor_make_on(oph_connection *connection, struct oph_gpu_use *gpu,

@@ -16,10 +16,10 @@ struct oph_owned {
 
 /* These need the connection's lock. The shape must have passed oph_size_bytes. */
 
-/* Dense and uncleared. With may_be_private, a tiny one is not put in a region. */
+/* Dense and uncleared. A tiny one is not put in a region. */
 OPH_MUST_CHECK oph_status oph_tensor_make(oph_connection *connection, oph_dtype dtype, int32_t ndim,
-                                          const int64_t *shape, bool may_be_private,
-                                          oph_tensor **out_tensor, oph_error *err);
+                                          const int64_t *shape, oph_tensor **out_tensor,
+                                          oph_error *err);
 /* In a region on like's device. `gpu` is that of a CUDA device, and else NULL. */
 OPH_MUST_CHECK oph_status oph_tensor_make_on(oph_connection *connection, struct oph_gpu_use *gpu,
                                              const oph_tensor *like, oph_tensor **out_tensor,

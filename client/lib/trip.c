@@ -131,8 +131,7 @@ static oph_status put_fresh(struct draft *draft, const struct oph_schema *schema
     oph_tensor *fresh, view = oph_spec_view(spec);
     if (!oph_size_bytes(spec->dtype, spec->ndim, spec->shape, &size))
         return oph_refuse_memory(schema, schema->n_inputs + index, &view, err);
-    OPH_TRY(oph_tensor_make(draft->connection, spec->dtype, spec->ndim, spec->shape, true, &fresh,
-                            err));
+    OPH_TRY(oph_tensor_make(draft->connection, spec->dtype, spec->ndim, spec->shape, &fresh, err));
     return put_staged(draft, fresh, size, (int32_t)index, fresh, err);
 }
 

@@ -37,7 +37,7 @@ oph_status oph_ort_init(const OrtApiBase *base, oph_error *err)
 
 void oph_ort_error_write(OrtStatus *status, oph_error *err)
 {
-    oph_error_write(err, OPH_INVALID_ARGUMENT, 0, "%s", oph_ort->GetErrorMessage(status));
+    oph_error_write(err, OPH_INVALID_ARGUMENT, "%s", oph_ort->GetErrorMessage(status));
     oph_ort->ReleaseStatus(status);
 }
 

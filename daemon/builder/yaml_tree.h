@@ -49,7 +49,7 @@ void oph_yaml_add(struct oph_yaml *node, const char *key, const struct oph_yaml 
 
 /* A build error that starts with the node's place. */
 #define oph_yaml_fail(node, err, ...)                                                              \
-    (oph_error_write(err, OPH_BUILD_ERROR, 0, __VA_ARGS__), oph_yaml_place(node, err))
+    (oph_error_write(err, OPH_BUILD_ERROR, __VA_ARGS__), oph_yaml_place(node, err))
 /* Puts the node's place before a callee's message. */
 #define oph_yaml_place(node, err)                                                                  \
     oph_error_prefix(err, OPH_BUILD_ERROR, "%s:%zu: ", (node)->file, (node)->line)

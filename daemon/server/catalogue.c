@@ -133,7 +133,7 @@ bool oph_catalogue_clashes(const struct oph_version *version, oph_error *err)
             if (other->id == version->plugin_id || other->origin == OPH_ORIGIN_BUNDLED ||
                 !oph_plugin_claims(other, op))
                 continue;
-            oph_error_write(err, OPH_BUILD_ERROR, 0,
+            oph_error_write(err, OPH_BUILD_ERROR,
                             "op \"%s\" of plugin \"%s\" (%s) %s that of plugin \"%s\" (%s)", op,
                             version->plugin, version->path ?: "loaded",
                             version->on_trial ? "clashes with" : "is hidden by", other->name,

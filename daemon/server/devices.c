@@ -14,7 +14,7 @@ static void on_listed(__attribute__((unused)) void *owner, struct oph_message *r
     if (!json) {
         failure = OPH_NEW(oph_error);
         if (oph_get_error(&reply->root, failure) == OPH_OK)
-            oph_error_write(failure, OPH_UNAVAILABLE, 0, "the builder listed no devices");
+            oph_error_write(failure, OPH_UNAVAILABLE, "the builder listed no devices");
     }
     oph_advance();
 }

@@ -41,7 +41,7 @@ static void on_tester_exit(void *owner, const struct oph_exit *exit)
     tester->child = NULL;
     if (tester->progress == OPH_PENDING) {
         OPH_AUTO_FREE char *how = oph_exit_describe(exit);
-        oph_error_write(&tester->err, OPH_UNAVAILABLE, 0, "the tester of the examples %s", how);
+        oph_error_write(&tester->err, OPH_UNAVAILABLE, "the tester of the examples %s", how);
         tester->progress = OPH_FAILED;
     }
     free_if_done(tester);

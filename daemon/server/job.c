@@ -48,8 +48,7 @@ static void end_job(struct oph_job *job)
 {
     if (job->handler) {
         oph_error err;
-        oph_error_write(&err, job->is_late ? OPH_BUILD_ERROR : OPH_UNAVAILABLE, 0, "%s",
-                        job->failure);
+        oph_error_write(&err, job->is_late ? OPH_BUILD_ERROR : OPH_UNAVAILABLE, "%s", job->failure);
         OPH_WRITER(writer);
         oph_put_error(&writer, &err);
         OPH_MESSAGE(reply);

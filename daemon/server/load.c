@@ -48,7 +48,7 @@ static void reply_when_done(struct oph_request *request)
     oph_put_end(&reply);
     if (plugin->error) {
         oph_error err;
-        oph_error_write(&err, OPH_BUILD_ERROR, 0, "%s", plugin->error);
+        oph_error_write(&err, OPH_BUILD_ERROR, "%s", plugin->error);
         oph_put_error(&reply, &err);
     }
     oph_request_reply(request, &reply, NULL, 0);

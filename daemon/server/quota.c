@@ -64,7 +64,7 @@ enum oph_progress oph_quota_admit_worker(const void *owner, const struct oph_ver
     OPH_EACH (worker, oph_workers) {
         if (worker->owner == owner && oph_streq(worker->refused_hash, version->hash) &&
             !oph_time_is_up(worker->refused_until_ns)) {
-            oph_error_write(err, OPH_LIMIT_EXCEEDED, 0, "while loading the op, the worker %s",
+            oph_error_write(err, OPH_LIMIT_EXCEEDED, "while loading the op, the worker %s",
                             worker->cause);
             return OPH_FAILED;
         }
@@ -81,7 +81,7 @@ enum oph_progress oph_quota_admit_worker(const void *owner, const struct oph_ver
         return version->on_trial || n_warming < oph_settings.max_warm_ups ? OPH_READY : OPH_PENDING;
     if (succeeds || version->on_trial || n_serving < oph_settings.max_workers)
         return OPH_READY;
-    oph_error_write(err, OPH_LIMIT_EXCEEDED, 0, "the daemon has its --max-workers of %d",
+    oph_error_write(err, OPH_LIMIT_EXCEEDED, "the daemon has its --max-workers of %d",
                     oph_settings.max_workers);
     return OPH_FAILED;
 }

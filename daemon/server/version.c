@@ -268,7 +268,7 @@ static enum oph_progress build_one(struct oph_version *version, struct oph_build
                                    oph_error *err)
 {
     if (build->is_unsuited || (build->retry_ns && !oph_time_is_up(build->retry_ns))) {
-        oph_error_write(err, build->failure, 0, "%s", build->error);
+        oph_error_write(err, build->failure, "%s", build->error);
         return OPH_FAILED;
     }
     if (build->state == OPH_BUILD_DONE) {

@@ -81,7 +81,7 @@ oph_status oph_tvm_ffi_finish(const struct oph_tvm_ffi *runtime, const struct op
         runtime->move_from_raised(&object);
     const struct error *error = object;
     if (status != OPH_OK && error)
-        oph_error_write(err, status, 0, "%.*s: %.*s", (int)OPH_MIN(error->kind.size, OPH_MAX_NAME),
+        oph_error_write(err, status, "%.*s: %.*s", (int)OPH_MIN(error->kind.size, OPH_MAX_NAME),
                         error->kind.data, (int)OPH_MIN(error->message.size, OPH_LANE_MESSAGE_SIZE),
                         error->message.data);
     if (object && runtime->release)
