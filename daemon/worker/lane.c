@@ -165,7 +165,16 @@ static void answer(struct lane *lane, struct oph_slot *slot, uint32_t number, op
     oph_lane_publish(&slot->answered, number, &lane->memory->client, lane->socket);
 }
 
-/* After the answer, where it delays nobody. */
+/* A caller that sleeps, or shares our CPU, may take that CPU as soon as it has its answer. Counted
+ * after that, the call would be missing from its stats, and then include the caller's own time. */
+static bool counts_before_answer(const struct lane *lane, oph_status status)
+{
+    const struct oph_lane_end *client = &lane->memory->client;
+    return status != OPH_OK || atomic_load_explicit(&client->asleep, memory_order_relaxed) ||
+           atomic_load_explicit(&client->cpu, memory_order_relaxed) ==
+               atomic_load_explicit(&lane->memory->worker.cpu, memory_order_relaxed);
+}
+
 static void count_call(struct lane *lane, oph_status status)
 {
     struct oph_tally *tally = oph_steal(&lane->tally);
@@ -216,15 +225,17 @@ static bool run_request(struct lane *lane, struct oph_slot *slot, uint32_t numbe
         oph_late_drop(&lane->frame);
         atomic_store_explicit(&lane->stays_open, false, memory_order_seq_cst);
     }
+    if (!lane->tally)
+        lane->clock_ns = 0;
+    else if (OPH_UNLIKELY(counts_before_answer(lane, result)))
+        count_call(lane, result);
     if (OPH_LIKELY(ours))
         answer(lane, slot, number, result);
     /* Only now, or the next op's crash could lose an answer that was ready. */
     if (takes_turn)
         oph_turn_give();
-    if (lane->tally)
+    if (lane->tally) /* here it delays nobody */
         count_call(lane, result);
-    else
-        lane->clock_ns = 0;
     if (status == OPH_OK)
         oph_cpu_reset_float_mode();
     if (OPH_UNLIKELY(atomic_load_explicit(&lane->frame.context.scratch, memory_order_relaxed)))

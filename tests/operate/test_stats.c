@@ -3,6 +3,8 @@
 
 #include <arpa/inet.h>
 #include <dlfcn.h>
+#include <glob.h>
+#include <sched.h>
 #include <signal.h>
 
 static oph_error err;
@@ -43,7 +45,7 @@ static json_int_t errors_of(oph_connection *connection, const char *op, const ch
     return integer(json_object_get(row_of(connection, op), "errors"), kind);
 }
 
-/* A worker counts a call just after it has answered, so these wait for their numbers. */
+/* A worker may count a call just after it has answered, so these wait for their numbers. */
 TEST(counts_add_up_over_connections_and_outlast_workers)
 {
     START_DAEMON("--plugins", TEST_OPS);
@@ -82,6 +84,30 @@ TEST(counts_add_up_over_connections_and_outlast_workers)
     REQUIRE_CONTAINS(run.out, "crashes 1, stops 1");
     REQUIRE_CONTAINS(run.out, "1002     666");
     REQUIRE_CONTAINS(run.out, "timeout=1");
+}
+
+TEST(a_caller_that_takes_the_workers_cpu_finds_each_call_counted)
+{
+    cpu_set_t one;
+    CPU_ZERO(&one);
+    CPU_SET(sched_getcpu(), &one);
+    ck_assert_int_eq(sched_setaffinity(0, sizeof one, &one), 0);
+    oph_connection *connection = test_connect_private(TEST_OPS);
+    oph_op *sleep_ms = test_bind(connection, "sleep_ms");
+    int worker = (int)test_result(test_bind(connection, "pid"), 0);
+    test_result(sleep_ms, 1);
+    /* The worker now runs only while nobody else would. */
+    glob_t threads;
+    ck_assert_int_eq(glob(test_format("/proc/%d/task/*", worker), 0, NULL, &threads), 0);
+    for (size_t i = 0; i < threads.gl_pathc; i++) {
+        pid_t thread = (pid_t)strtol(strrchr(threads.gl_pathv[i], '/') + 1, NULL, 10);
+        ck_assert_int_eq(sched_setscheduler(thread, SCHED_IDLE, &(struct sched_param){0}), 0);
+    }
+    globfree(&threads);
+    for (int n_calls = 2; n_calls <= 10; n_calls++) {
+        test_result(sleep_ms, 1);
+        ck_assert_int_eq(answered(row_of(connection, "sleep_ms"), 0), n_calls);
+    }
 }
 
 TEST(only_what_is_copied_counts_as_copied)
