@@ -89,10 +89,15 @@ def run(settings):
     print_row("", "", "", "", "", "host.empty", "copied in")
     (settings.folder / "no_plugins").mkdir()
     with ophost.connect(plugins=[settings.folder / "no_plugins"]) as host, torch.inference_mode():
+        shared = []
         for size, shapes in SIZES.items():
             speedups = [report_case(settings, host, case) for case in normalizing_cases(*shapes)]
             means = np.exp(np.log(speedups).mean(axis=0))
             print_row(f"{size}, geometric mean", "", "", "", "", *verdicts(means))
+            shared += [speedup for speedup, _ in speedups]
+        print_target("best peer / host.empty, worst case", min(shared), "x", at_least=0.9)
+        mean = np.exp(np.log(shared).mean())
+        print_target("best peer / host.empty, geometric mean of both sizes", mean, "x", at_least=2)
         worst = {}
         for case in image_and_ranking_cases():
             speedup, _ = report_case(settings, host, case)

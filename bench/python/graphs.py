@@ -11,6 +11,7 @@ import jax
 import numpy as np
 import torch
 from torch._inductor.cpu_vec_isa import pick_vec_isa
+from torch._inductor.utils import fresh_cache
 
 import ophost
 from cold import cold_host
@@ -142,7 +143,7 @@ def run(settings):
     ctypes.CDLL(None).mallopt(M_TRIM_THRESHOLD, 1 << 30)
     ctypes.CDLL(None).mallopt(M_MMAP_THRESHOLD, 32 << 20)
     print(f"\nGraphs, with inputs from host.empty; jax {jax.__version__}")
-    with ophost.connect() as host:
+    with ophost.connect() as host, fresh_cache():  # an earlier part may have compiled the same
         steady_state(settings, host)
         tiny_tensors(settings, host)
         long_graphs(host)
