@@ -59,24 +59,34 @@ struct pipeline {
     struct host *host;
     size_t next;
     oph_call *calls[PIPELINE_DEPTH];
+    oph_tensor *outputs[PIPELINE_DEPTH];
 };
 
 static void step_pipeline(void *state)
 {
     struct pipeline *pipeline = state;
     oph_tensor **tensors = pipeline->host->tensors;
-    oph_call **call = &pipeline->calls[pipeline->next++ % PIPELINE_DEPTH];
+    size_t place = pipeline->next++ % PIPELINE_DEPTH;
+    oph_call **call = &pipeline->calls[place];
     oph_error err;
     if (*call)
         MUST(oph_wait(*call, NULL, &err));
     MUST(oph_submit(pipeline->host->op, (const oph_tensor *[]){tensors[0], tensors[1]}, 2,
-                    &tensors[2], 1, NULL, call, &err));
+                    &pipeline->outputs[place], 1, NULL, call, &err));
 }
 
-static void time_pipeline(struct host *host)
+static void time_pipeline(struct host *host, bool has_own_outputs)
 {
     static struct samples times, ratios, floor_ratios;
+    times.count = ratios.count = floor_ratios.count = 0;
     struct pipeline pipeline = {.host = host};
+    oph_error err;
+    for (size_t i = 0; i < PIPELINE_DEPTH; i++) {
+        pipeline.outputs[i] = host->tensors[2];
+        if (has_own_outputs)
+            MUST(oph_tensor_new(host->connection, OPH_FLOAT32, 1, &(int64_t){SMALL_FLOATS},
+                                &pipeline.outputs[i], &err));
+    }
     for (size_t round = 0; round < ROUNDS; round++) {
         double ns = median_step_ns((struct subject){step_pipeline, &pipeline}, BATCHES);
         samples_add(&times, ns);
@@ -87,10 +97,14 @@ static void time_pipeline(struct host *host)
         samples_add(&floor_ratios, bare_ns / median_step_ns(peer.subject, BATCHES));
         peer_stop(&peer);
     }
-    oph_error err;
-    for (size_t i = 0; i < PIPELINE_DEPTH; i++)
+    for (size_t i = 0; i < PIPELINE_DEPTH; i++) {
         MUST(oph_wait(pipeline.calls[i], NULL, &err));
-    report_figure("submitted, with 32 in flight", samples_median(&times), "ns");
+        if (has_own_outputs)
+            oph_tensor_free(pipeline.outputs[i]);
+    }
+    report_figure(has_own_outputs ? "the same, each with an output of its own"
+                                  : "submitted, with 32 in flight",
+                  samples_median(&times), "ns");
     report_target("  their rate over a bare ffi_call's", samples_median(&ratios), "x", ">=", 0.5);
     report_figure("  that of a bare ring whose other end makes the ffi_call",
                   samples_median(&floor_ratios), "x");
@@ -146,7 +160,8 @@ void bench_back_to_back(void)
         report_target("  over the sum of those two", samples_median(&ratios[i]), "x",
                       "<=", cases[i].target);
     }
-    time_pipeline(&small);
+    time_pipeline(&small, false);
+    time_pipeline(&small, true);
     count_overheads(&small);
     host_close(&small);
     host_close(&large);

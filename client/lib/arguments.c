@@ -4,6 +4,8 @@
 #include "layout.h"
 #include "survey.h"
 
+const oph_call_options oph_no_options = {.struct_size = sizeof oph_no_options};
+
 oph_status oph_arguments_take_options(struct oph_arguments *arguments,
                                       const oph_call_options *options, oph_call_options *room,
                                       oph_error *err)

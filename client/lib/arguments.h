@@ -36,6 +36,8 @@ static inline oph_device oph_arguments_device(const struct oph_binding *binding,
 OPH_COLD oph_status oph_refuse_device(const struct oph_schema *schema,
                                       const struct oph_arguments *arguments, oph_error *err);
 
+extern const oph_call_options oph_no_options;
+
 /* Points arguments->options at the caller's, or at `room` when those are of another size. */
 OPH_MUST_CHECK oph_status oph_arguments_take_options(struct oph_arguments *arguments,
                                                      const oph_call_options *options,
@@ -93,6 +95,13 @@ static inline oph_tensor oph_spec_view(const oph_spec *spec)
 static inline oph_tensor *oph_given_output(const struct oph_arguments *arguments, size_t index)
 {
     return arguments->outputs ? arguments->outputs[index] : NULL;
+}
+
+/* Counts the inputs and then the outputs. */
+static inline const oph_tensor *oph_argument_at(const struct oph_arguments *arguments, size_t index)
+{
+    return index < arguments->n_inputs ? arguments->inputs[index]
+                                       : oph_given_output(arguments, index - arguments->n_inputs);
 }
 
 /* For each output in order. */

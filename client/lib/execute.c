@@ -279,14 +279,13 @@ oph_status oph_execute(oph_op *op, const oph_tensor *const *inputs, size_t n_inp
                        oph_tensor **outputs, size_t n_outputs, const oph_call_options *options,
                        oph_error *err)
 {
-    static const oph_call_options no_options = {.struct_size = sizeof no_options};
     if (OPH_UNLIKELY(!op || (n_inputs && !inputs) || (n_outputs && !outputs)))
         return oph_error_null(err, "the op, inputs or outputs");
     struct execution call;
     oph_call_options room;
     call.op = op;
     call.arguments =
-        (struct oph_arguments){inputs, n_inputs, outputs, n_outputs, .options = &no_options};
+        (struct oph_arguments){inputs, n_inputs, outputs, n_outputs, .options = &oph_no_options};
     call.results = outputs;
     if (options)
         OPH_TRY(oph_arguments_take_options(&call.arguments, options, &room, err));

@@ -5,12 +5,6 @@
 #include "tensor.h"
 #include "trip.h"
 
-static const oph_tensor *tensor_at(const struct oph_arguments *arguments, size_t index)
-{
-    return index < arguments->n_inputs ? arguments->inputs[index]
-                                       : arguments->outputs[index - arguments->n_inputs];
-}
-
 static bool has_plain_options(const struct oph_arguments *arguments)
 {
     return !arguments->options->n_attrs && !arguments->options->out_specs &&
@@ -60,7 +54,7 @@ bool oph_memo_recall(struct oph_trip *trip, const struct oph_arguments *argument
         return false;
     for (size_t i = 0; i < n_inputs + n_outputs; i++) {
         const struct oph_memo_tensor *known = &memo->tensors[i];
-        const oph_tensor *tensor = tensor_at(arguments, i);
+        const oph_tensor *tensor = oph_argument_at(arguments, i);
         if (known->kind == OPH_MEMO_SHARED
                 ? !tensor || oph_layout_data(tensor) != known->data || !is_alike(known, tensor)
                 : !recall_staged(trip, known, tensor,
@@ -69,11 +63,10 @@ bool oph_memo_recall(struct oph_trip *trip, const struct oph_arguments *argument
             return false;
         }
     }
-    trip->number = lane->number + 1;
-    trip->slot = lane->memory->slots;
+    oph_trip_take_slot(trip);
     trip->request = memo->request;
     trip->request.n_knocks = (uint16_t)lane->session->n_knocks;
-    trip->is_repeat = true;
+    trip->is_repeat = lane->n_slots == 1;
     return true;
 }
 
@@ -99,7 +92,7 @@ void oph_memo_record(const struct oph_trip *trip, const struct oph_arguments *ar
     const struct oph_stage *stage = trip->stages;
     for (size_t i = 0; i < n_inputs + arguments->n_outputs; i++) {
         struct oph_memo_tensor *known = &memo->tensors[i];
-        const oph_tensor *tensor = tensor_at(arguments, i);
+        const oph_tensor *tensor = oph_argument_at(arguments, i);
         uint64_t descriptor = *word++;
         if (oph_descriptor_ndim(descriptor) == OPH_RANK_ABSENT) {
             known->kind = OPH_MEMO_ABSENT;

@@ -145,11 +145,8 @@ oph_status oph_op_reconsider(oph_op *op, const struct oph_binding *refuser, oph_
 
 bool oph_op_had_moved_on(oph_op *op, struct oph_binding *binding, uint64_t deadline_ns)
 {
-    const struct oph_session *session = binding->session;
     pthread_mutex_lock(&op->connection->lock);
-    bool doubts =
-        !binding->was_doubted &&
-        (session->is_retired || (session->lanes && oph_lane_is_superseded(session->lanes)));
+    bool doubts = !binding->was_doubted && oph_session_has_moved_on(binding->session);
     binding->was_doubted |= doubts;
     /* A lane tells of a reload only once its running call has ended. */
     doubts |= binding->n_edits != op->connection->n_edits;

@@ -76,6 +76,13 @@ static inline int32_t oph_binding_entry(const struct oph_binding *binding,
                : oph_binding_listed_entry(binding, match, device, out_variant);
 }
 
+/* As far as is known without asking. Needs the lock. */
+static inline bool oph_binding_is_current(const struct oph_binding *binding)
+{
+    return !oph_session_has_moved_on(binding->session) &&
+           binding->n_edits == binding->op->connection->n_edits;
+}
+
 /* These three need the lock. The first gives OPH_STATE_LOST, once. */
 OPH_MUST_CHECK oph_status oph_op_find_state(oph_op *op, const struct oph_session *session,
                                             uint64_t *out_key, oph_error *err);

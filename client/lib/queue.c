@@ -208,9 +208,17 @@ static void follow_worker(struct oph_queue *queue)
     close_lane(queue);
 }
 
+/* By the cheap clock, which lags by up to a tick. */
+static bool is_far_off(uint64_t deadline_ns)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+    return deadline_ns / OPH_SECOND > (uint64_t)now.tv_sec + 1;
+}
+
 static void keep_deadlines(struct oph_queue *queue)
 {
-    if (queue->deadline_ns == OPH_NEVER || oph_now_ns() < queue->deadline_ns)
+    if (is_far_off(queue->deadline_ns) || oph_now_ns() < queue->deadline_ns)
         return;
     struct oph_call *running = queue->first;
     if (has_posted(queue) && running->options.timeout_s == 0 && is_late(running))
@@ -240,9 +248,16 @@ static bool has_room(const struct oph_queue *queue)
 {
     const struct oph_lane *lane = queue->lane;
     const struct oph_slot *slot = oph_lane_slot(lane->memory, lane->n_slots, lane->number + 1);
-    return atomic_load_explicit(&slot->answered, memory_order_acquire) ==
-               atomic_load_explicit(&slot->posted, memory_order_relaxed) &&
+    uint32_t answered = atomic_load_explicit(&slot->answered, memory_order_acquire);
+    /* Only the first lap reads the line that the worker spins on. */
+    return (answered == lane->number + 1 - lane->n_slots ||
+            answered == atomic_load_explicit(&slot->posted, memory_order_relaxed)) &&
            (!has_posted(queue) || lane->number + 1 - queue->first->trip.number < lane->n_slots);
+}
+
+static bool fits(const struct oph_queue *queue, const struct oph_binding *binding)
+{
+    return queue->lane && queue->lane->session == binding->session && has_room(queue);
 }
 
 static oph_status open_lane(struct oph_queue *queue, struct oph_session *session, oph_error *err)
@@ -255,6 +270,13 @@ static oph_status open_lane(struct oph_queue *queue, struct oph_session *session
     if (status != OPH_OK)
         close_lane(queue);
     return status;
+}
+
+/* The daemon is back, whoever found that out. */
+static void end_absence(struct oph_queue *queue)
+{
+    if (OPH_UNLIKELY(queue->wait.absent_since_ns))
+        queue->wait = (struct oph_wait){.parked = &queue->parked};
 }
 
 /* Leaves the call unposted when it needs another binding, or those before it to be done. */
@@ -290,9 +312,7 @@ static oph_status post(struct oph_call *call, struct oph_binding *binding, oph_e
         }
         publish(call);
         pass_unposted(queue);
-        /* The daemon is back, whoever found that out. */
-        if (OPH_UNLIKELY(queue->wait.absent_since_ns))
-            queue->wait = (struct oph_wait){.parked = &queue->parked};
+        end_absence(queue);
         queue->is_held = trip->writes_late || (call->writes_view && !trip->survey);
     }
     return status;
@@ -328,14 +348,13 @@ static bool send_next(struct oph_queue *queue)
     pthread_mutex_lock(connection_lock(queue));
     bool is_retired = binding->session->is_retired;
     pthread_mutex_unlock(connection_lock(queue));
-    bool fits =
-        !is_retired && queue->lane && queue->lane->session == binding->session && has_room(queue);
-    if (has_posted(queue) && (!fits || queue->is_held))
+    bool has_slot = !is_retired && fits(queue, binding);
+    if (has_posted(queue) && (!has_slot || queue->is_held))
         return false;
     if (is_retired)
         return rebind(call, binding, false);
     oph_error err;
-    oph_status status = fits ? OPH_OK : open_lane(queue, binding->session, &err);
+    oph_status status = has_slot ? OPH_OK : open_lane(queue, binding->session, &err);
     status = status ?: post(call, binding, &err);
     if (status != OPH_OK)
         fail(call, status, &err);
@@ -377,13 +396,51 @@ void oph_queues_advance(struct oph_queues *queues)
     }
 }
 
+static struct oph_queue *find_queue(const struct oph_queues *queues, const char *plugin)
+{
+    struct oph_queue *queue = queues->first;
+    while (queue && !oph_streq(queue->plugin, plugin))
+        queue = queue->next;
+    return queue;
+}
+
+static void append(struct oph_queue *queue, struct oph_call *call)
+{
+    call->queue = queue;
+    call->link = queue->tail;
+    *queue->tail = call;
+    queue->tail = &call->next;
+    queue->deadline_ns = OPH_MIN(queue->deadline_ns, call->deadline_ns ?: OPH_NEVER);
+}
+
+struct oph_queue *oph_queues_find_ready(const struct oph_queues *queues,
+                                        const struct oph_binding *binding)
+{
+    struct oph_queue *queue = find_queue(queues, binding->plugin);
+    if (!queue || queue->unposted || (queue->is_held && has_posted(queue)) || !fits(queue, binding))
+        return NULL;
+    const struct oph_lane *lane = queue->lane;
+    oph_lane_claim(&oph_lane_slot(lane->memory, lane->n_slots, lane->number + 1)->posted);
+    if (has_posted(queue))
+        __builtin_prefetch(&queue->first->trip.slot->answered);
+    return queue;
+}
+
+void oph_queue_add_planned(struct oph_queue *queue, struct oph_call *call)
+{
+    append(queue, call);
+    memcpy(call->version, call->trip.binding->version, OPH_VERSION_SIZE);
+    call->is_posted = true;
+    queue->is_held = false;
+    publish(call);
+    end_absence(queue);
+}
+
 oph_status oph_queues_add(struct oph_queues *queues, const char *plugin, struct oph_call *call,
                           oph_error *err)
 {
     OPH_TRY(oph_waiting_open(queues, err));
-    struct oph_queue *queue = queues->first;
-    while (queue && !oph_streq(queue->plugin, plugin))
-        queue = queue->next;
+    struct oph_queue *queue = find_queue(queues, plugin);
     if (!queue) {
         queue = malloc(sizeof *queue);
         if (!queue)
@@ -398,12 +455,8 @@ oph_status oph_queues_add(struct oph_queues *queues, const char *plugin, struct 
         stpcpy(queue->plugin, plugin);
         queues->first = queue;
     }
-    call->queue = queue;
-    call->link = queue->tail;
-    *queue->tail = call;
-    queue->tail = &call->next;
+    append(queue, call);
     queue->unposted = queue->unposted ?: call;
-    queue->deadline_ns = OPH_MIN(queue->deadline_ns, call->deadline_ns ?: OPH_NEVER);
     return OPH_OK;
 }
 

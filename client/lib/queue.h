@@ -28,6 +28,7 @@ struct oph_call {
     char *message;
     struct oph_keepsake *keepsake; /* from when it was last posted, if failed calls are saved */
     char version[OPH_VERSION_SIZE];
+    _Alignas(16) char room[]; /* for embedded tensors, and then the arrays */
 };
 
 struct oph_queue {
@@ -73,6 +74,11 @@ void oph_queues_disown(struct oph_queues *queues);
 
 OPH_MUST_CHECK oph_status oph_queues_add(struct oph_queues *queues, const char *plugin,
                                          struct oph_call *call, oph_error *err);
+/* The binding's queue, if a call can be posted to it now. Starts to fetch the lines for that. */
+struct oph_queue *oph_queues_find_ready(const struct oph_queues *queues,
+                                        const struct oph_binding *binding);
+/* Posts a call whose trip was planned in place on that queue's lane, and holds its binding. */
+void oph_queue_add_planned(struct oph_queue *queue, struct oph_call *call);
 /* Collects answers, recovers, keeps deadlines and posts. Makes no system call if all is well. */
 void oph_queues_advance(struct oph_queues *queues);
 /* Ends a call that is not done, with OPH_TIMEOUT, OPH_CANCELLED or OPH_UNAVAILABLE. */

@@ -81,6 +81,11 @@ static inline bool oph_lane_is_superseded(const struct oph_lane *lane)
     return atomic_load_explicit(&lane->memory->superseded, memory_order_acquire);
 }
 
+static inline bool oph_session_has_moved_on(const struct oph_session *session)
+{
+    return session->is_retired || (session->lanes && oph_lane_is_superseded(session->lanes));
+}
+
 OPH_MUST_CHECK oph_status oph_session_send_region(struct oph_session *session,
                                                   const struct oph_region *region, oph_error *err);
 

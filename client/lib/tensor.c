@@ -128,11 +128,16 @@ oph_status oph_tensor_alias(oph_connection *connection, const oph_tensor *tensor
 void oph_tensor_free_locked(oph_tensor *tensor)
 {
     struct oph_owned *owned = (struct oph_owned *)tensor;
-    if (owned && owned->block) {
+    if (!owned)
+        return;
+    for (size_t i = 0; oph_tensor_is_list(tensor) && i < oph_tensor_item_count(tensor); i++)
+        oph_tensor_free_locked(oph_tensor_owned_items(tensor)[i]);
+    if (owned->block) {
         oph_heap_give(owned->block);
         owned->connection->refs--;
     }
-    free(owned);
+    if (!owned->is_embedded)
+        free(owned);
 }
 
 void oph_tensor_free(oph_tensor *tensor)

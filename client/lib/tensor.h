@@ -9,6 +9,7 @@ struct oph_owned {
     oph_connection *connection; /* with block, unless the data is private or another's */
     struct oph_block *block;
     int inplace_input;
+    bool is_embedded; /* in a submitted call's own allocation */
     /* Shape and strides, and then private data. In a list: its items, and the tensors that own
      * them. */
     _Alignas(16) int64_t dims[];
@@ -32,7 +33,28 @@ OPH_MUST_CHECK oph_status oph_tensor_make_sized(oph_connection *connection, cons
 OPH_MUST_CHECK oph_status oph_tensor_alias(oph_connection *connection, const oph_tensor *tensor,
                                            struct oph_block *block, oph_tensor **out_tensor,
                                            oph_error *err);
-/* Never a list, nor the connection's last reference. */
+
+static inline size_t oph_embedded_size(int32_t ndim)
+{
+    return oph_round_up(sizeof(struct oph_owned) + (size_t)ndim * sizeof(int64_t), 16);
+}
+
+/* The same for a dense one, in oph_embedded_size bytes of `room`. Only the next may free it. */
+static inline oph_tensor *oph_tensor_embed(oph_connection *connection, const oph_tensor *tensor,
+                                           struct oph_block *block, void *room)
+{
+    struct oph_owned *owned = room;
+    *owned = (struct oph_owned){*tensor, connection, block, -1, true};
+    owned->tensor.shape = owned->dims;
+    owned->tensor.strides = NULL;
+    for (int32_t i = 0; i < tensor->ndim; i++)
+        owned->dims[i] = tensor->shape[i];
+    block->refs++;
+    connection->refs++;
+    return &owned->tensor;
+}
+
+/* Never the connection's last reference. */
 void oph_tensor_free_locked(oph_tensor *tensor);
 
 /* The rest needs no lock. */

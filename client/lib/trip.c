@@ -225,6 +225,25 @@ oph_status oph_trip_plan(struct oph_trip *trip, const struct oph_arguments *argu
     return OPH_OK;
 }
 
+bool oph_trip_plan_in_place(struct oph_trip *trip, struct oph_binding *binding,
+                            struct oph_lane *lane, const struct oph_arguments *arguments)
+{
+    trip->binding = binding;
+    trip->lane = lane;
+    trip->n_drops = binding->op->connection->heap.n_drops;
+    if (oph_memo_recall(trip, arguments))
+        return true;
+    oph_error err;
+    if (oph_trip_plan(trip, arguments, &err) != OPH_OK || !trip->has_entry)
+        return false;
+    for (size_t i = 0; i < trip->n_stages; i++)
+        if (!trip->stages[i].fresh)
+            return false;
+    if (!trip->n_stages)
+        oph_memo_record(trip, arguments);
+    return true;
+}
+
 static void fill_stages(const struct oph_trip *trip)
 {
     for (const struct oph_stage *stage = trip->stages; stage < trip->stages + trip->n_stages;

@@ -40,6 +40,11 @@ struct oph_trip {
 OPH_MUST_CHECK oph_status oph_trip_plan(struct oph_trip *trip,
                                         const struct oph_arguments *arguments, oph_error *err);
 
+/* The same for a plain call, but it fails unless the op can be given every tensor where it lies.
+ * The trip then needs nothing more of the arguments. */
+bool oph_trip_plan_in_place(struct oph_trip *trip, struct oph_binding *binding,
+                            struct oph_lane *lane, const struct oph_arguments *arguments);
+
 /* Copies the inputs and publishes the request. The worker keeps deadline_ns too, unless it is 0. */
 void oph_trip_post(struct oph_trip *trip, uint64_t deadline_ns);
 

@@ -76,6 +76,82 @@ TEST(a_shared_tensor_carries_results_from_call_to_call)
     ck_assert_float_eq(((float *)x->data)[99], 1024);
 }
 
+enum {
+    N_VECTORS = 4,
+    LENGTH = 100
+};
+
+/* An add between parts of the vectors, in the calls and in the model alike. */
+static oph_call *submit_step(oph_op *add, oph_tensor **vectors, float model[][LENGTH],
+                             unsigned seed)
+{
+    int kind = rand_r(&seed) % 8;
+    int64_t count = 1 + rand_r(&seed) % (LENGTH / 2), step = kind == 0 ? 2 : 1;
+    int a = rand_r(&seed) % N_VECTORS, b = rand_r(&seed) % N_VECTORS, c = rand_r(&seed) % N_VECTORS;
+    float ordinary[LENGTH], sums[LENGTH];
+    for (int i = 0; i < count; i++) {
+        ordinary[i] = (float)(rand_r(&seed) % 100);
+        sums[i] = kind >= 6 ? 2 * ordinary[i] : model[a][i * step] + model[b][i];
+    }
+    memcpy(model[c], sums, (size_t)count * sizeof(float));
+    oph_tensor x = oph_tensor_wrap(kind >= 6 ? ordinary : vectors[a]->data, OPH_FLOAT32, 1, &count);
+    oph_tensor y = oph_tensor_wrap(kind >= 6 ? ordinary : vectors[b]->data, OPH_FLOAT32, 1, &count);
+    oph_tensor sum = oph_tensor_wrap(vectors[c]->data, OPH_FLOAT32, 1, &count);
+    x.strides = &step;
+    oph_call *call = NULL;
+    REQUIRE_OK(oph_submit(add, INPUTS(&x, &y), (oph_tensor *[]){&sum}, 1, NULL, &call, &err));
+    return call;
+}
+
+/* Calls that go at once, repeats, views and copies, with some posted again after a crash. */
+TEST_EACH(every_kind_of_call_sees_what_those_before_it_wrote, 2)
+{
+    oph_connection *connection = test_connect_private(TEST_OPS);
+    oph_op *add = test_bind(connection, "add"), *crash = test_bind(connection, "crash");
+    oph_tensor *vectors[N_VECTORS];
+    float model[N_VECTORS][LENGTH];
+    for (int k = 0; k < N_VECTORS; k++) {
+        vectors[k] = test_shared(connection, OPH_FLOAT32, SHAPE(LENGTH));
+        for (int i = 0; i < LENGTH; i++)
+            model[k][i] = ((float *)vectors[k]->data)[i] = (float)(k + i);
+    }
+    unsigned seed = 1, step_seed = 0;
+    for (int round = 0; round < (_i ? 12 : 300); round++) {
+        oph_call *crashing = _i && round % 4 == 3 ? submit(crash, 1) : NULL, *calls[80];
+        int count = 1 + rand_r(&seed) % (int)COUNT(calls);
+        for (int i = 0; i < count; i++) {
+            step_seed = rand_r(&seed) % 3 ? (unsigned)rand_r(&seed) : step_seed;
+            calls[i] = submit_step(add, vectors, model, step_seed);
+        }
+        if (crashing)
+            REQUIRE_ERROR(oph_wait(crashing, NULL, &err), OPH_OP_CRASHED, "SIGABRT");
+        for (int i = 0; i < count; i++)
+            REQUIRE_OK(oph_wait(calls[i], NULL, &err));
+        for (int k = 0; k < N_VECTORS; k++)
+            ck_assert_mem_eq(vectors[k]->data, model[k], sizeof model[k]);
+    }
+}
+
+TEST(a_wrong_call_on_shared_tensors_is_refused_when_it_is_submitted)
+{
+    oph_connection *connection = test_connect_private(TEST_OPS);
+    oph_op *add = test_bind(connection, "add");
+    oph_tensor *x = test_shared(connection, OPH_FLOAT32, SHAPE(8));
+    oph_tensor *sum = test_shared(connection, OPH_FLOAT32, SHAPE(8));
+    oph_tensor wrong[] = {oph_tensor_wrap(x->data, OPH_INT32, SHAPE(8)),
+                          oph_tensor_wrap(x->data, OPH_FLOAT32, SHAPE(7)),
+                          oph_tensor_wrap(x->data, OPH_FLOAT32, 1, NULL)};
+    for (size_t k = 0; k < COUNT(wrong); k++) {
+        oph_call *call;
+        for (int i = 0; i < 3; i++) {
+            REQUIRE_OK(oph_submit(add, INPUTS(x, x), &sum, 1, NULL, &call, &err));
+            REQUIRE_OK(oph_wait(call, NULL, &err));
+        }
+        REQUIRE_ERROR(oph_submit(add, INPUTS(x, &wrong[k]), &sum, 1, NULL, &call, &err),
+                      OPH_INVALID_ARGUMENT, "\"b\"");
+    }
+}
+
 TEST(one_calls_failure_is_its_own)
 {
     oph_connection *connection = test_connect_private(TEST_OPS);
