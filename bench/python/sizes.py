@@ -42,7 +42,7 @@ def draw(times, path):
     axes.set_xticks([], minor=True)
     axes.set(xlabel="Each of the three tensors", ylabel="µs for a call, back to back")
     axes.grid(alpha=0.3)
-    axes.legend(loc="lower right")
+    axes.legend(loc="upper left", ncols=2, fontsize="small")
     with rc_context({"svg.fonttype": "none", "svg.hashsalt": "ophost"}):
         figure.savefig(path, metadata={"Date": None, "Creator": None})
 
