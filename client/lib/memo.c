@@ -70,9 +70,20 @@ bool oph_memo_recall(struct oph_trip *trip, const struct oph_arguments *argument
     return true;
 }
 
+static bool uses_slot_data(const struct oph_trip *trip)
+{
+    const struct oph_schema *schema = trip->binding->schema;
+    for (size_t i = 0; i < schema->n_attrs; i++)
+        if (oph_attr_is_indirect(schema->attrs[i].type))
+            return true;
+    return trip->n_stages;
+}
+
 /* A block differs from call to call, and outputs that may lie anywhere could come to overlap. */
 static bool can_repeat(const struct oph_trip *trip, const struct oph_arguments *arguments)
 {
+    if (trip->lane->n_slots > 1 && uses_slot_data(trip)) /* the next call has another slot */
+        return false;
     for (const struct oph_stage *stage = trip->stages; stage < trip->stages + trip->n_stages;
          stage++)
         if (!stage->size_bytes || stage->size_bytes > OPH_INLINE_BYTES ||

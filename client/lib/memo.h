@@ -36,7 +36,7 @@ struct oph_arguments;
 /* Stands in for oph_trip_plan when it returns true. Needs the connection's lock. */
 bool oph_memo_recall(struct oph_trip *trip, const struct oph_arguments *arguments);
 
-/* After a trip has been planned: one with no stage, unless its lane has one slot. Needs no lock. */
+/* After a trip has been planned. Needs no lock. */
 void oph_memo_record(const struct oph_trip *trip, const struct oph_arguments *arguments);
 
 #endif

@@ -11,7 +11,7 @@ struct oph_call {
     struct oph_call *next, **link;
     struct oph_queue *queue; /* NULL once it is done */
     oph_op *op;
-    /* Its own copies: each tensor is one for oph_tensor_free. */
+    /* Its own copies: each tensor is one for oph_tensor_free_locked. */
     struct oph_arguments arguments;
     oph_call_options options;
     oph_tensor **results;

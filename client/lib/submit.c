@@ -59,7 +59,9 @@ static struct oph_call *submit_at_once(oph_op *op, const struct oph_arguments *a
     OPH_HOLD(&connection->queues->lock);
     pthread_mutex_lock(&connection->lock);
     struct oph_binding *binding = op->binding;
-    struct oph_queue *queue = find_ready_queue(op, arguments, &holds);
+    /* Posted late, it might be seen to have started, and cost the worker its life. */
+    bool is_late = deadline_ns && oph_now_ns() >= deadline_ns;
+    struct oph_queue *queue = is_late ? NULL : find_ready_queue(op, arguments, &holds);
     struct oph_call *call =
         queue ? oph_call_new(binding, arguments, deadline_ns, holds.room_bytes) : NULL;
     if (call && oph_trip_plan_in_place(&call->trip, binding, queue->lane, arguments) &&

@@ -239,8 +239,7 @@ bool oph_trip_plan_in_place(struct oph_trip *trip, struct oph_binding *binding,
     for (size_t i = 0; i < trip->n_stages; i++)
         if (!trip->stages[i].fresh)
             return false;
-    if (!trip->n_stages)
-        oph_memo_record(trip, arguments);
+    oph_memo_record(trip, arguments);
     return true;
 }
 

@@ -152,6 +152,39 @@ TEST(a_wrong_call_on_shared_tensors_is_refused_when_it_is_submitted)
     }
 }
 
+TEST_EACH(a_repeated_call_has_its_strings_in_every_slot, 2)
+{
+    oph_connection *connection = test_connect_private(TEST_OPS);
+    oph_attr attrs[] = {{"count", OPH_ATTR_INT, {.i = 1}}, {"label", OPH_ATTR_STR, {.s = "bound"}}};
+    oph_op *describe;
+    REQUIRE_OK(oph_bind(connection, "describe", attrs, _i ? 2 : 1, &describe, &err));
+    oph_tensor *x = test_shared(connection, OPH_FLOAT32, SHAPE(8));
+    oph_tensor *text = test_shared(connection, OPH_UINT8, SHAPE(256));
+    for (int i = 0; i < 200; i++) {
+        oph_call *call;
+        memset(text->data, 0, 256);
+        REQUIRE_OK(oph_submit(describe, INPUTS(x), &text, 1, NULL, &call, &err));
+        REQUIRE_OK(oph_wait(call, NULL, &err));
+        REQUIRE(strstr(text->data, _i ? "bound" : "plain"), "call %d: %s", i, (char *)text->data);
+    }
+    oph_op_free(describe);
+}
+
+TEST(a_call_that_is_late_already_leaves_the_worker_unharmed)
+{
+    oph_connection *connection = test_connect_private(TEST_OPS);
+    oph_op *count = test_bind(connection, "count");
+    oph_tensor *one = test_shared(connection, OPH_INT64, 0, NULL);
+    *(int64_t *)one->data = 1;
+    for (int64_t i = 1; i <= 5000; i++) {
+        ck_assert_int_eq(finish(submit(count, 1)), i);
+        oph_call *call;
+        REQUIRE_OK(oph_submit(count, INPUTS(one), NULL, 1, OPH_CALL_OPTIONS(.timeout_s = 1e-9),
+                              &call, &err));
+        REQUIRE_ERROR(oph_wait(call, NULL, &err), OPH_TIMEOUT, "before it started");
+    }
+}
+
 TEST(one_calls_failure_is_its_own)
 {
     oph_connection *connection = test_connect_private(TEST_OPS);
