@@ -4,13 +4,11 @@
 #include "layout.h"
 #include "survey.h"
 
-const oph_call_options oph_no_options = {.struct_size = sizeof oph_no_options};
-
-oph_status oph_arguments_take_options(struct oph_arguments *arguments,
-                                      const oph_call_options *options, oph_call_options *room,
-                                      oph_error *err)
+oph_status oph_arguments_take_given_options(struct oph_arguments *arguments,
+                                            const oph_call_options *options, oph_call_options *room,
+                                            oph_error *err)
 {
-    if (OPH_UNLIKELY(!options || options->struct_size != sizeof *options)) {
+    if (OPH_UNLIKELY(options->struct_size != sizeof *options)) {
         OPH_TRY(oph_options_copy(room, sizeof *room, options, err));
         options = room;
     }

@@ -36,12 +36,20 @@ static inline oph_device oph_arguments_device(const struct oph_binding *binding,
 OPH_COLD oph_status oph_refuse_device(const struct oph_schema *schema,
                                       const struct oph_arguments *arguments, oph_error *err);
 
-extern const oph_call_options oph_no_options;
+OPH_MUST_CHECK oph_status oph_arguments_take_given_options(struct oph_arguments *arguments,
+                                                           const oph_call_options *options,
+                                                           oph_call_options *room, oph_error *err);
 
-/* Points arguments->options at the caller's, or at `room` when those are of another size. */
-OPH_MUST_CHECK oph_status oph_arguments_take_options(struct oph_arguments *arguments,
-                                                     const oph_call_options *options,
-                                                     oph_call_options *room, oph_error *err);
+/* Points arguments->options at the caller's, at the defaults for NULL, or at `room` when those are
+ * of another size. */
+static inline oph_status oph_arguments_take_options(struct oph_arguments *arguments,
+                                                    const oph_call_options *options,
+                                                    oph_call_options *room, oph_error *err)
+{
+    static const oph_call_options defaults = {.struct_size = sizeof defaults};
+    arguments->options = &defaults;
+    return options ? oph_arguments_take_given_options(arguments, options, room, err) : OPH_OK;
+}
 
 /* What a binding's schema makes of the arguments. */
 struct oph_fit {

@@ -284,11 +284,9 @@ oph_status oph_execute(oph_op *op, const oph_tensor *const *inputs, size_t n_inp
     struct execution call;
     oph_call_options room;
     call.op = op;
-    call.arguments =
-        (struct oph_arguments){inputs, n_inputs, outputs, n_outputs, .options = &oph_no_options};
+    call.arguments = (struct oph_arguments){inputs, n_inputs, outputs, .n_outputs = n_outputs};
     call.results = outputs;
-    if (options)
-        OPH_TRY(oph_arguments_take_options(&call.arguments, options, &room, err));
+    OPH_TRY(oph_arguments_take_options(&call.arguments, options, &room, err));
     OPH_TRY(oph_residence_find(&call.arguments, err));
     return OPH_UNLIKELY(op->connection->save_folder) ? run_and_save(&call, err) : run(&call, err);
 }

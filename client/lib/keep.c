@@ -151,6 +151,12 @@ static oph_status keep_out_specs(struct oph_call *call, const struct oph_schema 
     return OPH_OK;
 }
 
+static oph_status keep_attrs(struct oph_call *call, const oph_call_options *options, oph_error *err)
+{
+    call->options.n_attrs = options->n_attrs;
+    return oph_attrs_copy(options->attrs, options->n_attrs, (oph_attr **)&call->options.attrs, err);
+}
+
 static bool is_view(const oph_tensor *kept)
 {
     return kept && oph_tensor_block(kept) && !oph_layout_is_plain(kept);
@@ -185,8 +191,7 @@ oph_status oph_call_keep(struct oph_call *call, const struct oph_schema *schema,
     const oph_call_options *options = from->options;
     if (options->out_specs)
         OPH_TRY(keep_out_specs(call, schema, options->out_specs, err));
-    call->options.n_attrs = options->n_attrs;
-    return oph_attrs_copy(options->attrs, options->n_attrs, (oph_attr **)&call->options.attrs, err);
+    return keep_attrs(call, options, err);
 }
 
 bool oph_holds_find(const struct oph_heap *heap, const struct oph_arguments *arguments,
@@ -224,8 +229,5 @@ bool oph_call_hold(struct oph_call *call, const struct oph_arguments *from,
     }
     for (size_t i = 0; i < from->n_outputs; i++)
         call->given[i] = oph_given_output(from, i);
-    call->options.n_attrs = from->options->n_attrs;
-    return !call->options.n_attrs ||
-           oph_attrs_copy(from->options->attrs, call->options.n_attrs,
-                          (oph_attr **)&call->options.attrs, NULL) == OPH_OK;
+    return keep_attrs(call, from->options, NULL) == OPH_OK;
 }

@@ -86,11 +86,9 @@ oph_status oph_submit(oph_op *op, const oph_tensor *const *inputs, size_t n_inpu
 {
     if (!op || (n_inputs && !inputs) || !out_call)
         return oph_error_null(err, "the op, inputs or out_call");
-    struct oph_arguments arguments = {inputs, n_inputs, outputs, n_outputs,
-                                      .options = &oph_no_options};
+    struct oph_arguments arguments = {inputs, n_inputs, outputs, .n_outputs = n_outputs};
     oph_call_options room;
-    if (options)
-        OPH_TRY(oph_arguments_take_options(&arguments, options, &room, err));
+    OPH_TRY(oph_arguments_take_options(&arguments, options, &room, err));
     OPH_TRY(oph_residence_find(&arguments, err));
     double timeout_s = arguments.options->timeout_s;
     uint64_t deadline_ns = timeout_s > 0 ? oph_deadline_in(timeout_s) : 0;
