@@ -173,7 +173,7 @@ TEST(a_peer_gets_a_size_that_an_op_decides_and_no_state)
 
 TEST(the_graph_in_the_manual_runs)
 {
-    const char *text = strstr(test_read(TEST_SOURCE_DIR "/docs/graphs.md", NULL), "```json\n");
+    const char *text = strstr(test_read_page("graphs.md"), "```json\n");
     ck_assert_ptr_nonnull(text);
     text += strlen("```json\n");
     text = test_format("%.*s", (int)strcspn(text, "`"), text);

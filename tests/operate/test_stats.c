@@ -88,10 +88,7 @@ TEST(counts_add_up_over_connections_and_outlast_workers)
 
 TEST(a_caller_that_takes_the_workers_cpu_finds_each_call_counted)
 {
-    cpu_set_t one;
-    CPU_ZERO(&one);
-    CPU_SET(sched_getcpu(), &one);
-    ck_assert_int_eq(sched_setaffinity(0, sizeof one, &one), 0);
+    test_keep_to_one_cpu();
     oph_connection *connection = test_connect_private(TEST_OPS);
     oph_op *sleep_ms = test_bind(connection, "sleep_ms");
     int worker = (int)test_result(test_bind(connection, "pid"), 0);

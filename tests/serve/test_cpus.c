@@ -23,11 +23,9 @@ static bool set_scene(struct scene *scene)
     oph_connection *connection = test_connect_private(TEST_OPS);
     scene->worker = test_result(test_bind(connection, "pid"), 0);
     scene->cpus = test_bind(connection, "cpus");
-    cpu_set_t one;
-    CPU_ZERO(&one);
-    CPU_SET(sched_getcpu(), &one);
-    CPU_XOR(&scene->others, &scene->all, &one);
-    ck_assert_int_eq(sched_setaffinity(0, sizeof one, &one), 0);
+    int cpu = test_keep_to_one_cpu();
+    scene->others = scene->all;
+    CPU_CLR(cpu, &scene->others);
     return true;
 }
 

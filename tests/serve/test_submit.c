@@ -83,14 +83,15 @@ enum {
 
 /* An add between parts of the vectors, in the calls and in the model alike. */
 static oph_call *submit_step(oph_op *add, oph_tensor **vectors, float model[][LENGTH],
-                             unsigned seed)
+                             uint64_t seed)
 {
-    int kind = rand_r(&seed) % 8;
-    int64_t count = 1 + rand_r(&seed) % (LENGTH / 2), step = kind == 0 ? 2 : 1;
-    int a = rand_r(&seed) % N_VECTORS, b = rand_r(&seed) % N_VECTORS, c = rand_r(&seed) % N_VECTORS;
+    int kind = (int)(test_random(&seed) % 8);
+    int64_t count = 1 + (int)(test_random(&seed) % (LENGTH / 2)), step = kind == 0 ? 2 : 1;
+    int a = (int)(test_random(&seed) % N_VECTORS), b = (int)(test_random(&seed) % N_VECTORS),
+        c = (int)(test_random(&seed) % N_VECTORS);
     float ordinary[LENGTH], sums[LENGTH];
     for (int i = 0; i < count; i++) {
-        ordinary[i] = (float)(rand_r(&seed) % 100);
+        ordinary[i] = (float)(test_random(&seed) % 100);
         sums[i] = kind >= 6 ? 2 * ordinary[i] : model[a][i * step] + model[b][i];
     }
     memcpy(model[c], sums, (size_t)count * sizeof(float));
@@ -115,12 +116,12 @@ TEST_EACH(every_kind_of_call_sees_what_those_before_it_wrote, 2)
         for (int i = 0; i < LENGTH; i++)
             model[k][i] = ((float *)vectors[k]->data)[i] = (float)(k + i);
     }
-    unsigned seed = 1, step_seed = 0;
+    uint64_t seed = 1, step_seed = 0;
     for (int round = 0; round < (_i ? 12 : 300); round++) {
         oph_call *crashing = _i && round % 4 == 3 ? submit(crash, 1) : NULL, *calls[80];
-        int count = 1 + rand_r(&seed) % (int)COUNT(calls);
+        int count = 1 + (int)(test_random(&seed) % COUNT(calls));
         for (int i = 0; i < count; i++) {
-            step_seed = rand_r(&seed) % 3 ? (unsigned)rand_r(&seed) : step_seed;
+            step_seed = test_random(&seed) % 3 ? test_random(&seed) : step_seed;
             calls[i] = submit_step(add, vectors, model, step_seed);
         }
         if (crashing)

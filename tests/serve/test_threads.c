@@ -101,10 +101,7 @@ TEST(a_parallel_loop_covers_each_item_once)
 
 TEST(the_pool_follows_the_cpus_that_may_be_used)
 {
-    cpu_set_t one;
-    CPU_ZERO(&one);
-    CPU_SET(sched_getcpu(), &one);
-    ck_assert_int_eq(sched_setaffinity(0, sizeof one, &one), 0);
+    test_keep_to_one_cpu();
     oph_connection *connection = test_connect_private(TEST_OPS);
     ck_assert_int_eq(test_result(test_bind(connection, "threads"), 0), 1);
     run_threads(2, echo_many, test_bind(connection, "alone"));

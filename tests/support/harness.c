@@ -5,6 +5,7 @@
 #include <ftw.h>
 #include <glob.h>
 #include <pthread.h>
+#include <sched.h>
 #include <stdarg.h>
 #include <sys/stat.h>
 
@@ -162,6 +163,16 @@ uint64_t test_random(uint64_t *state)
 {
     *state = *state * UINT64_C(6364136223846793005) + 1;
     return (*state ^ *state >> 32) * UINT64_C(0x9e3779b97f4a7c15) >> 11;
+}
+
+int test_keep_to_one_cpu(void)
+{
+    int cpu = sched_getcpu();
+    cpu_set_t one;
+    CPU_ZERO(&one);
+    CPU_SET(cpu, &one);
+    ck_assert_int_eq(sched_setaffinity(0, sizeof one, &one), 0);
+    return cpu;
 }
 
 static void enter_folder(void)

@@ -86,6 +86,9 @@ void test_remove_tree(const char *path);
 /* A seeded generator. */
 uint64_t test_random(uint64_t *state);
 
+/* Ties this thread, and what it starts, to the CPU that it is on. Gives that CPU. */
+int test_keep_to_one_cpu(void);
+
 struct test_run {
     int status; /* the exit status, or 128 plus the signal */
     char *out, *err;
